@@ -1,0 +1,52 @@
+"""`emberwatch bench`."""
+
+import logging
+import resource
+import sys
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import click
+
+from benchmarks.resolution import PAPER_FRAME_SIZES_HW, at_size, measure
+from edge.cameras.recordings import open_recording
+from edge.config.schema import ModelConfig
+from edge.inference.backends import open_backend
+from edge.options import model_options
+from edge.simulation.scene import sample_frames
+
+# Few enough that holding them at 4K does not swamp the memory figure, and too many for a CPU's cache.
+PICTURES = 4
+TABLE_ROW = "{:<12}{:>8}{:>14}{:>14}"
+
+
+@click.group()
+def bench() -> None:
+    """Measure speed on this machine."""
+
+
+@bench.command()
+@click.option(
+    "--source",
+    type=click.Path(exists=True, path_type=Path),
+    help="Take the frames from the start of this video or folder.  [default: a rendered fire]",
+)
+@click.option("--seconds", type=click.FloatRange(0, min_open=True), default=3.0, help="Time for each frame size.")
+@model_options
+def resolution(source: Path | None, seconds: float, profile: str | None, **model: Any) -> None:
+    """FPS from decoded frame to incident, for the four frame sizes of the TCA-YOLO paper. Every frame is inferred."""
+    images = (frame.image_bgr for frame in open_recording(source, "", 1.0)) if source else sample_frames(PICTURES)
+    pictures = list(islice(images, PICTURES))
+    for row, frame_hw in enumerate(PAPER_FRAME_SIZES_HW):
+        # Opened for each size, as a camera of that size would have it.
+        backend = open_backend(ModelConfig().overridden(model), profile or "uav")
+        if row == 0:
+            click.echo(f"{backend.description}; long side {backend.profile.long_side_px} px")
+            click.echo(TABLE_ROW.format("frame HxW", "FPS", "latency ms", "boxes/frame"))
+            logging.disable(logging.INFO)
+        speed = measure(backend, at_size(pictures, frame_hw), seconds)
+        figures = (f"{figure:.1f}" for figure in (speed.fps, speed.latency_ms, speed.boxes_per_frame))
+        click.echo(TABLE_ROW.format("{}x{}".format(*frame_hw), *figures))
+    peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    click.echo(f"peak memory, with the test frames: {peak_bytes / 1e6:.0f} MB")

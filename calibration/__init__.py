@@ -1,0 +1,1 @@
+"""Fitting a bundle to data, without gradients."""

@@ -1,0 +1,38 @@
+"""The verifier's support set, and the smoke probability below which it may veto a box."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import save
+
+from edge.bundle import Bundle, graph_file
+from edge.errors import UserError
+from edge.inference.cpu import OpenVinoRunner
+from edge.inference.preprocess import shrink_crop
+from edge.inference.verifier import SMOKE, Verifier, embed
+from edge.pictures import read_picture
+
+MAX_EXAMPLES_PER_CLASS = 64
+SMOKE_KEPT_SHARE = 0.98
+MIN_CHECK_PICTURES = 50
+# Never veto what the verifier holds more likely smoke than not.
+MAX_VETO_PROBABILITY = 0.5
+
+
+def calibrate_support(
+    bundle: Bundle, classes: Mapping[str, Sequence[Path]], unseen_smoke: Sequence[Path]
+) -> tuple[bytes, float]:
+    """The support file, and the threshold that keeps 98 % of `unseen_smoke`."""
+    if SMOKE not in classes or len(classes) < 2:
+        raise UserError(f"a support set needs a '{SMOKE}' folder and at least one other; found {', '.join(classes)}")
+    if len(unseen_smoke) < MIN_CHECK_PICTURES:
+        raise UserError(f"setting the veto needs {MIN_CHECK_PICTURES} smoke pictures; found {len(unseen_smoke)}")
+    infer, rng = OpenVinoRunner(bundle.read(graph_file("verifier", "fp32"))), np.random.default_rng(0)
+    support = {}
+    for label, paths in classes.items():
+        crops = [shrink_crop(read_picture(paths[i])) for i in rng.permutation(len(paths))[:MAX_EXAMPLES_PER_CLASS]]
+        support[label] = embed(infer, crops).astype(np.float16)
+    verdicts = Verifier(infer, support).judge([shrink_crop(read_picture(path)) for path in unseen_smoke])
+    threshold = np.quantile([verdict.smoke_probability for verdict in verdicts], 1 - SMOKE_KEPT_SHARE, method="lower")
+    return save(support), min(float(threshold), MAX_VETO_PROBABILITY)

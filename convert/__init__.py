@@ -1,0 +1,1 @@
+"""Checkpoints to ONNX bundles, and bundles to TensorRT engines."""

@@ -1,0 +1,13 @@
+"""Everything that runs on the device. Imports no sibling package and never torch."""
+
+import os
+import sys
+
+# Libraries read these when they load, and every entry point loads this package first.
+# ONNX Runtime and OpenVINO report usage to their makers by default. OpenVINO stays silent if its reporter is missing.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+# FFmpeg's and OpenCV's own messages can hold a camera's password.
+os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")

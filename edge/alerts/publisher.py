@@ -1,0 +1,130 @@
+"""Moving the outbox to an MQTT broker. A message leaves it only on a successful acknowledgement."""
+
+import logging
+import os
+import secrets
+import ssl
+import time
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import unquote
+
+from paho.mqtt import client as mqtt
+from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.reasoncodes import ReasonCode
+
+from edge.alerts.outbox import Outbox
+from edge.config.schema import MqttConfig
+from edge.errors import UserError
+from edge.urls import split_url
+from edge.worker import Worker
+
+log = logging.getLogger(__name__)
+
+PASSWORD_VARIABLE = "EMBERWATCH_MQTT_PASSWORD"
+KEEPALIVE_S = 30
+POLL_S = 0.02
+FIRST_RETRY_S, LONGEST_RETRY_S = 0.5, 10.0
+RETRY_REFUSED_S = 30.0
+
+
+@dataclass(frozen=True)
+class Broker:
+    host: str
+    port: int
+    protocol: str
+    tls: ssl.SSLContext | None
+    username: str | None
+    password: str | None = field(repr=False)
+
+    @classmethod
+    def from_config(cls, config: MqttConfig) -> "Broker":
+        url = split_url(config.url, ("mqtt", "mqtts"), "mqtt://127.0.0.1:1883")
+        if url.path.strip("/") or url.query or url.fragment:
+            raise UserError("bad MQTT URL: it takes no path or query (in a password, write / ? # as %2F %3F %23)")
+        if config.ca_file and url.scheme == "mqtt":
+            raise UserError("mqtt.ca_file is set, but the URL is not encrypted: start it with mqtts://")
+        try:
+            tls = ssl.create_default_context(cafile=config.ca_file) if url.scheme == "mqtts" else None
+        except OSError as error:
+            raise UserError(f"{config.ca_file}: cannot be read as PEM certificates ({error.strerror})") from error
+        password = unquote(url.password) if url.password else os.environ.get(PASSWORD_VARIABLE)
+        if config.password_file:
+            password = config.password_file.read_text("utf-8-sig", "replace").rstrip("\r\n")
+        username = unquote(url.username) if url.username else config.username
+        return cls(str(url.hostname), url.port or (8883 if tls else 1883), config.protocol, tls, username, password)
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}"
+
+    def client(self, name: str) -> mqtt.Client:
+        # The random part keeps a trial run from displacing the device's own connection.
+        client_id = f"emberwatch-{name}-{secrets.token_hex(3)}"
+        protocol = mqtt.MQTTv5 if self.protocol == "5" else mqtt.MQTTv311
+        client = mqtt.Client(CallbackAPIVersion.VERSION2, client_id, protocol=protocol, reconnect_on_failure=False)
+        if self.username:
+            client.username_pw_set(self.username, self.password)
+        if self.tls:
+            client.tls_set_context(self.tls)
+        return client
+
+
+class Publisher(Worker):
+    """Each connection gets a new client, so that the outbox is the only queue."""
+
+    def __init__(self, broker: Broker, device_id: str, outbox: Outbox):
+        super().__init__("publisher")
+        self._broker, self._device_id, self._outbox = broker, device_id, outbox
+        self._retry_s, self._last_problem, self._refused_due_s = FIRST_RETRY_S, "", 0.0
+
+    def drain(self, timeout_s: float) -> None:
+        deadline_s = time.monotonic() + timeout_s
+        while len(self._outbox) and time.monotonic() < deadline_s:
+            time.sleep(POLL_S)
+
+    def work(self) -> None:
+        while not self.stopping.is_set():
+            client = self._broker.client(self._device_id)
+            try:
+                self._publish_all(client)
+            except OSError as error:
+                if not self.stopping.is_set() and str(error) != self._last_problem:
+                    log.warning("broker %s: %s; alerts wait in the outbox", self._broker, error)
+                self._last_problem = str(error)
+            client.disconnect()
+            self.stopping.wait(self._retry_s)
+            self._retry_s = min(2 * self._retry_s, LONGEST_RETRY_S)
+
+    def _publish_all(self, client: mqtt.Client) -> None:
+        replies: list[ReasonCode] = []
+
+        def on_reply(_client: mqtt.Client, _data: Any, _about: Any, reason: ReasonCode, _properties: Any) -> None:
+            replies.append(reason)
+
+        def await_reply() -> ReasonCode:
+            while not replies:
+                if (client.loop(POLL_S) and not replies) or self.stopping.is_set():
+                    raise ConnectionError("the connection was closed")
+            return replies.pop()
+
+        client.on_connect = client.on_publish = on_reply
+        client.connect(self._broker.host, self._broker.port, KEEPALIVE_S)
+        if (reason := await_reply()).is_failure:
+            raise ConnectionError(f"it refused the connection ({reason})")
+        log.info("connected to broker %s", self._broker)
+        self._retry_s, self._last_problem = FIRST_RETRY_S, ""
+        while not self.stopping.is_set():
+            stored = self._outbox.next()
+            if stored is None or (stored.refusals and time.monotonic() < self._refused_due_s):
+                if client.loop(5 * POLL_S):
+                    raise ConnectionError("the connection was closed")
+                continue
+            client.publish(stored.message.topic, stored.message.payload, qos=1)
+            if (reason := await_reply()).is_failure:
+                log.error(
+                    "broker %s refused %s (%s); it stays in the outbox", self._broker, stored.message.topic, reason
+                )
+                self._outbox.put_back(stored)
+                self._refused_due_s = time.monotonic() + RETRY_REFUSED_S
+            else:
+                self._outbox.remove(stored)

@@ -1,0 +1,1 @@
+"""Frames from recordings and live cameras."""

@@ -1,0 +1,70 @@
+"""Video files and folders of pictures, read to their end on their own clock."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from edge.cameras.frame import Frame
+from edge.errors import UserError
+from edge.pictures import is_picture, list_pictures, read_picture
+
+log = logging.getLogger(__name__)
+
+# FFmpeg plays text files as terminal art.
+TEXT_CODECS = {cv2.VideoWriter.fourcc(*name) for name in ("ansi", "bint", "xbin")}
+FALLBACK_FPS = 25.0
+# A read fails on a damaged packet as it does at the end, so only this many failures in a row are the end.
+MAX_FAILED_READS = 300
+
+
+def open_recording(path: Path, camera_id: str, folder_interval_s: float) -> Iterator[Frame]:
+    """Raises at once if the path is no recording."""
+    if path.is_dir() or is_picture(path):
+        pictures = read_pictures(list_pictures(path) if path.is_dir() else [path])
+        return (Frame(camera_id, index, image, index * folder_interval_s) for index, _, image in pictures)
+    return (Frame(camera_id, index, image, clock_s) for index, (clock_s, image) in enumerate(open_video(path)))
+
+
+def read_pictures(paths: list[Path]) -> Iterator[tuple[int, Path, np.ndarray]]:
+    """One bad picture among several is reported and skipped, and keeps its number."""
+    failures = 0
+    for index, path in enumerate(paths):
+        try:
+            yield index, path, read_picture(path)
+        except UserError as error:
+            failures += 1
+            if failures == len(paths):
+                raise
+            log.warning("skipped %s", error)
+
+
+def open_video(path: Path) -> Iterator[tuple[float, np.ndarray]]:
+    """Each frame with its seconds from the start."""
+    path.open("rb").close()
+    # An absolute path cannot be taken for one of FFmpeg's protocols.
+    capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
+    decoded, first = capture.read()
+    if not decoded or int(capture.get(cv2.CAP_PROP_FOURCC)) in TEXT_CODECS:
+        raise UserError(f"{path}: not a video that can be decoded")
+    return _timed_frames(path, capture, first)
+
+
+def _timed_frames(path: Path, capture: cv2.VideoCapture, first: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
+    fps, promised = capture.get(cv2.CAP_PROP_FPS), capture.get(cv2.CAP_PROP_FRAME_COUNT)
+    period_s = 1 / (fps if fps > 0 else FALLBACK_FPS)
+    start_ms, clock_s, failed_reads = capture.get(cv2.CAP_PROP_POS_MSEC), 0.0, 0
+    yield clock_s, first
+    while failed_reads < MAX_FAILED_READS:
+        decoded, image = capture.read()
+        failed_reads = 0 if decoded else failed_reads + 1
+        if decoded:
+            stamp_s = (capture.get(cv2.CAP_PROP_POS_MSEC) - start_ms) / 1000
+            # Raw streams have no stamps, and some containers lose them on the last frames.
+            clock_s = stamp_s if stamp_s > clock_s else clock_s + period_s
+            yield clock_s, image
+    capture.release()
+    if clock_s < promised * period_s - 1:
+        log.warning("%s: only %.1f s of %.1f s could be decoded", path, clock_s, promised * period_s)

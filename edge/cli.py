@@ -1,0 +1,80 @@
+"""The root command. It loads one subcommand on demand, so help is instant and a device imports only what it has."""
+
+import importlib
+import logging
+import sys
+from typing import NamedTuple
+
+import click
+
+from edge.errors import UserError
+
+
+class Subcommand(NamedTuple):
+    module: str
+    summary: str
+
+
+SUBCOMMANDS = {
+    "run": Subcommand("edge.commands.run", "Watch a camera, video or folder, and raise alerts."),
+    "detect": Subcommand("edge.commands.detect", "Find fire and smoke boxes in pictures or video."),
+    "demo": Subcommand("edge.commands.demo", "Fly a simulated drone past a fire, through the real pipeline."),
+    "convert": Subcommand("convert.cli", "Make an ONNX bundle from checkpoints, or TensorRT engines from a bundle."),
+    "calibrate": Subcommand("calibration.cli", "Fit a bundle's INT8 ranges or its support set."),
+    "train": Subcommand("training.cli", "Train the detector or the verifier."),
+    "eval": Subcommand("benchmarks.accuracy", "Score the detector on a labelled data set."),
+    "bench": Subcommand("benchmarks.cli", "Measure speed on this machine."),
+}
+EXTRA_BY_MODULE = {
+    **dict.fromkeys(["torch", "faster_coco_eval", "huggingface_hub", "onnxscript"], "train"),
+    "onnxruntime": "onnxruntime",
+}
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(SUBCOMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in SUBCOMMANDS:
+            return None
+        members = vars(importlib.import_module(SUBCOMMANDS[cmd_name].module)).values()
+        return next(member for member in members if isinstance(member, click.Command) and member.name == cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, entry.summary) for name, entry in SUBCOMMANDS.items()])
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(package_name="emberwatch")
+def emberwatch() -> None:
+    """Wildfire detection for drones and watchtowers."""
+
+
+def main() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
+    for package in ("edge", "calibration", "training", "convert", "benchmarks"):
+        logging.getLogger(package).setLevel(logging.INFO)
+    try:
+        sys.exit(emberwatch.main(prog_name="emberwatch", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        sys.exit(130)
+    except click.ClickException as error:
+        _fail(error.format_message())
+    except UserError as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except ModuleNotFoundError as error:
+        if error.name not in EXTRA_BY_MODULE:
+            raise
+        _fail(f"this command needs {error.name}: in the checkout, run pip install '.[{EXTRA_BY_MODULE[error.name]}]'")
+
+
+def _fail(message: str) -> None:
+    click.echo(f"emberwatch: {' '.join(line.strip() for line in message.splitlines())}", err=True)
+    sys.exit(2)

@@ -1,0 +1,91 @@
+"""`emberwatch demo`."""
+
+import logging
+import socket
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+from paho.mqtt.client import MQTTMessage
+
+from edge.alerts.publisher import Broker
+from edge.cameras.frame import Frame
+from edge.config.schema import CameraConfig, Config, MavlinkConfig, MqttConfig
+from edge.errors import UserError
+from edge.files import write_atomically
+from edge.service import alerts_topic, serve
+from edge.simulation import flight
+from edge.simulation.autopilot import SimulatedAutopilot
+from edge.simulation.broker import EmbeddedBroker, free_port
+from edge.simulation.scene import Scene
+
+log = logging.getLogger(__name__)
+
+DEVICE_ID = "demo"
+FPS = 15
+START_UP_S = 10.0
+# The broker acknowledges a message before it passes it on.
+FORWARDING_S = 0.5
+
+
+@click.command()
+@click.option("--picture", type=click.Path(dir_okay=False, path_type=Path), default="emberwatch-demo.jpg")
+def demo(picture: Path) -> None:
+    """Fly a simulated drone past a fire, and print the alerts that a subscriber receives.
+
+    The scenery and the autopilot are simulated. The models, pipeline, MAVLink and MQTT are the real ones, on loopback.
+    """
+    udp_port = free_port(socket.SOCK_DGRAM)
+    with EmbeddedBroker() as broker, SimulatedAutopilot(udp_port) as autopilot, tempfile.TemporaryDirectory() as state:
+        broker.listening.wait(START_UP_S)
+        mqtt = MqttConfig(url=f"mqtt://127.0.0.1:{broker.port}", protocol="3.1.1")
+        camera = CameraConfig(source="simulated", hfov_deg=flight.HFOV_DEG, mount=flight.MOUNT)
+        link = MavlinkConfig(url=f"udpin:127.0.0.1:{udp_port}")
+        config = Config(device_id=DEVICE_ID, cameras=[camera], mavlink=link, mqtt=mqtt, state_dir=Path(state))
+        log.info("a simulated flight of %.0f s; alerts appear below as the subscriber receives them", flight.DURATION_S)
+        with _subscriber(Broker.from_config(mqtt)) as (alerts, jpegs):
+            serve(config, _film(camera.id, autopilot), lambda _line: None, replay=False, drill=True)
+            time.sleep(FORWARDING_S)
+    if not (alerts and jpegs):
+        raise UserError("the demo failed: no alert with a picture reached the subscriber")
+    write_atomically(picture, jpegs[-1])
+    log.info("alerts received: %d; the last one's picture is %s", len(alerts), picture)
+
+
+def _film(camera_id: str, autopilot: SimulatedAutopilot) -> Iterator[Frame]:
+    scene, index = Scene(), 0
+    # The flight starts when the pipeline is ready, however long the model took to load.
+    autopilot.started_s = time.monotonic()
+    while (now_s := time.monotonic()) < autopilot.started_s + flight.DURATION_S:
+        yield Frame(camera_id, index, scene.render(now_s - autopilot.started_s), now_s, now_s)
+        index += 1
+        time.sleep(max(0.0, now_s + 1 / FPS - time.monotonic()))
+
+
+@contextmanager
+def _subscriber(broker: Broker) -> Iterator[tuple[list[bytes], list[bytes]]]:
+    alerts: list[bytes] = []
+    jpegs: list[bytes] = []
+    client, subscribed, topic = broker.client("subscriber"), threading.Event(), alerts_topic(DEVICE_ID)
+
+    def on_message(_client: Any, _data: Any, message: MQTTMessage) -> None:
+        (alerts if message.topic == topic else jpegs).append(message.payload)
+        if message.topic == topic:
+            click.echo(message.payload.decode())
+
+    client.on_message = on_message
+    client.on_connect = lambda *_: client.subscribe([(topic, 1), (f"{topic}/+/image", 1)])
+    client.on_subscribe = lambda *_: subscribed.set()
+    client.connect(broker.host, broker.port)
+    client.loop_start()
+    try:
+        subscribed.wait(START_UP_S)
+        yield alerts, jpegs
+    finally:
+        client.disconnect()
+        client.loop_stop()

@@ -1,0 +1,92 @@
+"""`emberwatch run`."""
+
+import heapq
+import signal
+import threading
+from contextlib import closing
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+import click
+
+from edge.cameras.live import LiveCameras, is_live
+from edge.cameras.recordings import open_recording
+from edge.config.reading import read_config
+from edge.config.schema import CameraConfig, Config, MavlinkConfig, MqttConfig
+from edge.errors import UserError
+from edge.options import EXISTING_FILE, OUTPUT_FOLDER, model_options
+from edge.profiles import PROFILES
+from edge.service import serve
+
+
+@click.command()
+@click.argument("source", required=False)
+@click.option("--config", "config_file", type=EXISTING_FILE, help="A YAML file. Flags override it.")
+@click.option("--mavlink", metavar="URL", help="udpin:HOST:PORT, udpout:..., tcp:..., /dev/DEVICE,BAUD or a .tlog.")
+@click.option("--mqtt", metavar="URL", help="mqtt://HOST:PORT or mqtts://HOST:PORT.")
+@click.option("--state-dir", type=OUTPUT_FOLDER, help="Where the outbox is kept.")
+@model_options
+def run(
+    source: str | None,
+    config_file: Path | None,
+    mavlink: str | None,
+    mqtt: str | None,
+    state_dir: Path | None,
+    profile: str | None,
+    **model_flags: Any,
+) -> None:
+    """Watch SOURCE, and print each alert as a line of JSON.
+
+    SOURCE is a video file, a folder of pictures, an rtsp:// URL, or a USB camera such as 0 or /dev/video0.
+    """
+    if "" in (source, mavlink, mqtt):
+        raise UserError("SOURCE, --mavlink or --mqtt is empty")
+    config = read_config(config_file) if config_file else Config()
+    overrides = {
+        "cameras": source and [_with_source(config.cameras, source)],
+        "mavlink": mavlink and MavlinkConfig(url=mavlink),
+        "mqtt": mqtt and (config.mqtt.model_copy(update={"url": mqtt}) if config.mqtt else MqttConfig(url=mqtt)),
+        "state_dir": state_dir,
+        "profile": profile,
+        "model": config.model.overridden(model_flags),
+    }
+    config = config.model_copy(update={key: value for key, value in overrides.items() if value})
+    kinds = {is_live(camera.source) for camera in config.cameras}
+    if len(kinds) != 1:
+        raise UserError(
+            "live cameras and recordings cannot be watched in one run"
+            if kinds
+            else "nothing to watch: give a SOURCE, or a --config with cameras"
+        )
+
+    stop = threading.Event()
+    if kinds == {True}:
+        sources = {camera.id: camera.source for camera in config.cameras}
+        with closing(LiveCameras(sources, stop, must_start=bool(source))) as cameras:
+            _stop_on_signal(stop)
+            serve(config, cameras, click.echo, replay=False)
+    else:
+        interval_s = PROFILES[config.profile].folder_interval_s
+        recordings = [
+            open_recording(Path(each.source), each.id, each.interval_s or interval_s) for each in config.cameras
+        ]
+        frames = heapq.merge(*recordings, key=lambda frame: frame.clock_s)
+        _stop_on_signal(stop)
+        serve(config, takewhile(lambda _: not stop.is_set(), frames), click.echo, replay=True)
+
+
+def _with_source(cameras: list[CameraConfig], source: str) -> CameraConfig:
+    """SOURCE stands in for the config's camera, and keeps its id and mount if there is only one."""
+    return cameras[0].model_copy(update={"source": source}) if len(cameras) == 1 else CameraConfig(source=source)
+
+
+def _stop_on_signal(stop: threading.Event) -> None:
+    """The first signal lets the outbox drain, and a second ends the process at once."""
+
+    def on_signal(number: int, _frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        stop.set()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, on_signal)

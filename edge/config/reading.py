@@ -1,0 +1,77 @@
+"""Reading the config file, with errors that name the line and never quote a value, which may be a secret."""
+
+import difflib
+from pathlib import Path
+from typing import Any, get_args
+
+import yaml
+from pydantic import ValidationError
+
+from edge.config.schema import Config, Section
+from edge.errors import UserError
+
+MAX_BYTES = 256 * 1024
+MAX_DEPTH = 8
+MAX_VALUES = 10_000
+
+Location = tuple[int | str, ...]
+
+
+def read_config(path: Path) -> Config:
+    """Relative paths in the file are relative to the file."""
+    with path.open("rb") as file:
+        content = file.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise UserError(f"{path}: a config may be at most {MAX_BYTES // 1024} KiB")
+    lines: dict[Location, int] = {(): 1}
+    try:
+        root = yaml.compose(content, yaml.SafeLoader)
+        values = _plain(root, (), lines, path) if root else {}
+    except yaml.MarkedYAMLError as error:
+        mark = error.context_mark if isinstance(error, yaml.scanner.ScannerError) else None
+        mark = mark or error.problem_mark
+        raise UserError(f"{path}:{mark.line + 1 if mark else 1}: not valid YAML: {error.problem}") from None
+    except (yaml.YAMLError, RecursionError):
+        raise UserError(f"{path}: not a YAML text file in UTF-8, or nested too deeply") from None
+    try:
+        return Config.model_validate(values, context=path.parent)
+    except ValidationError as error:
+        # A misspelt key also makes the right one missing, and the spelling is the cause.
+        first = min(error.errors(), key=lambda entry: entry["type"] != "extra_forbidden")
+        location = first["loc"]
+        line = next(lines[location[:end]] for end in range(len(location), -1, -1) if location[:end] in lines)
+        if first["type"] == "extra_forbidden":
+            problem = f"unknown key '{location[-1]}'; the nearest valid key is '{_nearest_key(location)}'"
+        else:
+            reason = "expected keys and values" if first["type"] == "model_type" else first["msg"]
+            problem = f"{'.'.join(map(str, location)) or 'config'}: {reason.removeprefix('Value error, ')}"
+        raise UserError(f"{path}:{line}: {problem}") from None
+
+
+def _plain(node: yaml.Node, location: Location, lines: dict[Location, int], path: Path) -> Any:
+    """Scalars stay text for the schema to type, since YAML reads `yaw_deg: 045` as 37 and `id: no` as false."""
+    if len(location) > MAX_DEPTH or len(lines) > MAX_VALUES:
+        raise UserError(f"{path}: a config may have at most {MAX_VALUES} values, nested at most {MAX_DEPTH} deep")
+    if isinstance(node, yaml.ScalarNode):
+        return None if node.tag.endswith(":null") else node.value
+    is_list = isinstance(node, yaml.SequenceNode)
+    children: dict[int | str, Any] = {}
+    for index, entry in enumerate(node.value):
+        marker, child = (entry, entry) if is_list else entry
+        if not is_list and not isinstance(marker, yaml.ScalarNode):
+            raise UserError(f"{path}:{marker.start_mark.line + 1}: a key must be a plain word")
+        key = index if is_list else marker.value
+        if key in children:
+            raise UserError(f"{path}:{marker.start_mark.line + 1}: '{key}' is given twice")
+        lines[(*location, key)] = marker.start_mark.line + 1
+        children[key] = _plain(child, (*location, key), lines, path)
+    return list(children.values()) if is_list else children
+
+
+def _nearest_key(location: Location) -> str:
+    section: type[Section] = Config
+    for key in location[:-1]:
+        if isinstance(key, str):
+            annotation = section.model_fields[key].annotation
+            section = (*get_args(annotation), annotation)[0]  # type: ignore[assignment]
+    return difflib.get_close_matches(str(location[-1]).lower(), section.model_fields, n=1, cutoff=0)[0]

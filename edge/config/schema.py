@@ -1,0 +1,105 @@
+"""The config file's keys."""
+
+import re
+import socket
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
+
+from edge.bundle import DEFAULT_BUNDLE
+
+MAX_CAMERAS = 64
+
+
+def _topic_safe(name: str) -> str:
+    if not re.fullmatch(r"[\w.-]{1,64}", name):
+        raise ValueError("use 1 to 64 letters, digits, '_', '.' or '-', since it is part of an MQTT topic")
+    return name
+
+
+def _beside_config(path: Path, info: ValidationInfo) -> Path:
+    return (info.context or Path()) / path.expanduser()
+
+
+def _beside_config_unless_address(text: str, info: ValidationInfo) -> str:
+    is_address = re.match(r"\w+:|\d+$", text)
+    return text if is_address else str(_beside_config(Path(text), info))
+
+
+def _lower(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
+Name = Annotated[str, AfterValidator(_topic_safe)]
+FilePath = Annotated[Path, AfterValidator(_beside_config)]
+PathOrAddress = Annotated[str, Field(min_length=1, repr=False), AfterValidator(_beside_config_unless_address)]
+AnyCase = BeforeValidator(_lower)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class Mount(Section):
+    """From the nose on a drone, and from true north on a tower. Down is negative."""
+
+    yaw_deg: float = Field(0.0, ge=-360, le=360)
+    pitch_deg: float = Field(0.0, ge=-90, le=90)
+    roll_deg: float = Field(0.0, ge=-180, le=180)
+
+
+class CameraConfig(Section):
+    id: Name = "main"
+    source: PathOrAddress
+    hfov_deg: float | None = Field(None, gt=0, lt=180)
+    lens: FilePath | None = None
+    mount: Mount | None = None
+    interval_s: float | None = Field(None, gt=0, le=86_400)
+
+
+class Site(Section):
+    lat_deg: float = Field(ge=-90, le=90)
+    lon_deg: float = Field(ge=-180, le=180)
+    alt_msl_m: float | None = None
+
+
+class MavlinkConfig(Section):
+    url: PathOrAddress
+
+
+class MqttConfig(Section):
+    url: str = Field(repr=False)
+    protocol: Literal["5", "3.1.1"] = "5"
+    username: str | None = None
+    password_file: FilePath | None = None
+    ca_file: FilePath | None = None
+
+
+class ModelConfig(Section):
+    bundle: FilePath = DEFAULT_BUNDLE
+    backend: Annotated[Literal["auto", "tensorrt", "openvino", "onnxruntime"], AnyCase] = "auto"
+    precision: Annotated[Literal["fp32", "fp16", "int8"] | None, AnyCase] = None
+    engines: FilePath | None = None
+
+    def overridden(self, flags: dict[str, Any]) -> "ModelConfig":
+        return self.model_copy(update={name: value for name, value in flags.items() if value is not None})
+
+
+class Config(Section):
+    device_id: Name = Field(default_factory=lambda: re.sub(r"[^\w.-]", "-", socket.gethostname())[:64])
+    profile: Annotated[Literal["uav", "tower"], AnyCase] = "uav"
+    cameras: list[CameraConfig] = Field([], max_length=MAX_CAMERAS)
+    site: Site | None = None
+    mavlink: MavlinkConfig | None = None
+    terrain: FilePath | None = None
+    mqtt: MqttConfig | None = None
+    model: ModelConfig = ModelConfig()
+    state_dir: FilePath | None = None
+
+    @field_validator("cameras")
+    @classmethod
+    def _distinct_ids(cls, cameras: list[CameraConfig]) -> list[CameraConfig]:
+        if len({camera.id for camera in cameras}) < len(cameras):
+            raise ValueError("each camera needs an id of its own")
+        return cameras

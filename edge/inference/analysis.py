@@ -1,0 +1,79 @@
+"""Both networks on one frame, and on several frames at once."""
+
+import queue
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from safetensors.numpy import load
+
+from edge.bundle import SUPPORT_FILE
+from edge.inference.backends import Backend
+from edge.inference.cpu import STREAMS
+from edge.inference.verifier import SMOKE, Verdict, Verifier
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One box. Only smoke has a verdict: flame is never put to the verifier."""
+
+    label: str
+    score: float
+    box_xyxy: np.ndarray
+    verdict: Verdict | None = None
+
+
+class Analyser:
+    def __init__(self, backend: Backend):
+        self._detect = backend.detect_above(backend.bundle.manifest.thresholds.min_score)
+        self._verify = Verifier(backend.verifier, load(backend.bundle.read(SUPPORT_FILE)))
+
+    def __call__(self, image_bgr: np.ndarray) -> list[Finding]:
+        found = self._detect(image_bgr)
+        verdicts = iter(self._verify(image_bgr, found.boxes_xyxy[[label == SMOKE for label in found.labels]]))
+        return [
+            Finding(label, float(score), box, next(verdicts) if label == SMOKE else None)
+            for label, score, box in zip(found.labels, found.scores, found.boxes_xyxy, strict=True)
+        ]
+
+
+def map_in_order(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[tuple[Item, Result]]:
+    """Work on a few items at once, while another thread fetches the next.
+
+    Unlike `Executor.map`, this reads only a little ahead, and yields a result without waiting for a slow camera's
+    next frame.
+    """
+    pending: queue.Queue[tuple[Item, Future[Result]] | BaseException | None] = queue.Queue()
+    room, abandoned = threading.Semaphore(2 * STREAMS), threading.Event()
+
+    def feed() -> None:
+        try:
+            for item in items:
+                pending.put((item, pool.submit(work, item)))
+                room.acquire()
+                if abandoned.is_set():
+                    break
+            pending.put(None)
+        except BaseException as error:
+            pending.put(error)
+
+    feeder = threading.Thread(target=feed, name="feeder", daemon=True)
+    with ThreadPoolExecutor(STREAMS, "inference") as pool:
+        feeder.start()
+        try:
+            while (entry := pending.get()) is not None:
+                if isinstance(entry, BaseException):
+                    raise entry
+                yield entry[0], entry[1].result()
+                room.release()
+        finally:
+            abandoned.set()
+            room.release()
+            # A decoder that is still running when Python exits aborts the process.
+            feeder.join(timeout=1)

@@ -1,0 +1,62 @@
+"""Running a graph on the CPU. Any number of threads may call one runner."""
+
+import os
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import openvino
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+# Frames in flight. One for each core beats splitting a frame among cores; more than four only costs memory.
+STREAMS = min(4, CORES)
+# A graph compiled for one shape runs a fifth faster, but costs half a second and its own memory.
+FIXED_SHAPES = 2
+
+
+class OpenVinoRunner:
+    """The first shapes seen, which are a camera's, are compiled exactly. Any others share one flexible graph."""
+
+    def __init__(self, graph: bytes, extra_outputs: Sequence[str] = ()):
+        self._core = openvino.Core()
+        self._model = self._core.read_model(graph)
+        self._model.add_outputs(list(extra_outputs))
+        self._compiled: dict[tuple[int, ...] | None, Any] = {}
+        self._compiling = threading.Lock()
+        self._requests = threading.local()
+
+    def __call__(self, images: np.ndarray) -> np.ndarray:
+        return self.all_outputs(images)[0]
+
+    def all_outputs(self, images: np.ndarray) -> Any:
+        """Arrays by index or tensor name."""
+        with self._compiling:
+            shape = images.shape if images.shape in self._compiled or len(self._compiled) < FIXED_SHAPES else None
+            if shape not in self._compiled:
+                self._compiled[shape] = self._compile(shape)
+        requests = vars(self._requests).setdefault("by_shape", {})
+        if shape not in requests:
+            requests[shape] = self._compiled[shape].create_infer_request()
+        return requests[shape].infer(images, share_inputs=True)
+
+    def _compile(self, shape: tuple[int, ...] | None) -> Any:
+        model = self._model.clone()
+        if shape:
+            model.reshape(list(shape))
+        # The default precision on recent CPUs is bfloat16, which would make "fp32" untrue.
+        settings = {"NUM_STREAMS": STREAMS, "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
+        return self._core.compile_model(model, "CPU", settings)
+
+
+class OnnxRuntimeRunner:
+    def __init__(self, graph: bytes):
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = CORES // STREAMS
+        options.log_severity_level = 3
+        self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+
+    def __call__(self, images: np.ndarray) -> np.ndarray:
+        return self._session.run(None, {"images": images})[0]

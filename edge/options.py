@@ -1,0 +1,41 @@
+"""Command-line options and types that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+
+from edge.profiles import PROFILES
+
+Command = Callable[..., None]
+
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+EXISTING_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+OUTPUT_FOLDER = click.Path(file_okay=False, path_type=Path)
+PRECISIONS = click.Choice(["fp32", "fp16", "int8"], case_sensitive=False)
+BACKENDS = click.Choice(["auto", "tensorrt", "openvino", "onnxruntime"], case_sensitive=False)
+
+
+def together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def apply(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+bundle_option = click.option("--bundle", type=EXISTING_FOLDER, help="A model bundle.  [default: the bundled model]")
+profile_option = click.option(
+    "--profile",
+    type=click.Choice(list(PROFILES), case_sensitive=False),
+    help="Sets the network's input size and the alert rule.  [default: uav]",
+)
+# Their names are the keys of the config's `model` section.
+model_options = together(
+    profile_option,
+    bundle_option,
+    click.option("--precision", type=PRECISIONS, help="[default: int8 on the CPU, fp16 on a GPU]"),
+    click.option("--backend", type=BACKENDS, help="[default: TensorRT where there is a GPU, else OpenVINO]"),
+    click.option("--engines", type=EXISTING_FOLDER, help="Engines from `emberwatch convert --out`."),
+)

@@ -1,0 +1,104 @@
+"""Wiring the pipeline to an autopilot, an outbox and a broker."""
+
+import json
+import logging
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from edge.alerts.incidents import Event
+from edge.alerts.outbox import Message, Outbox
+from edge.alerts.publisher import Broker, Publisher
+from edge.cameras.frame import Frame
+from edge.config.schema import Config
+from edge.drawing import annotated_jpeg
+from edge.errors import UserError
+from edge.files import user_folder
+from edge.inference.backends import open_backend
+from edge.pipeline import Alert, watch
+from edge.telemetry.link import AutopilotLink
+from edge.telemetry.locator import Locator
+from edge.telemetry.tlog import read_tlog
+from edge.telemetry.track import Track
+
+log = logging.getLogger(__name__)
+
+DRAIN_S = 5.0
+# A short recording would be over before a live autopilot's first report.
+REPLAY_WAITS_FOR_POSITION_S = 5.0
+
+
+def alerts_topic(device_id: str) -> str:
+    return f"emberwatch/{device_id}/alerts"
+
+
+def serve(
+    config: Config, frames: Iterable[Frame], show: Callable[[str], None], *, replay: bool, drill: bool = False
+) -> None:
+    """Watch until the frames end. Each alert is committed, then given to `show` as a line of JSON."""
+    # All that can be wrong with the input is found before anything starts or is logged.
+    broker = Broker.from_config(config.mqtt) if config.mqtt else None
+    link, tlog = _open_telemetry(config, replay=replay)
+    backend = open_backend(config.model, config.profile)
+    if config.terrain or any(camera.lens for camera in config.cameras):
+        log.warning("terrain and lens files are not used: `target` is null, and a bearing needs hfov_deg")
+    with ExitStack() as stack:
+        is_temporary = replay and not config.state_dir
+        state_dir = config.state_dir or user_folder("XDG_STATE_HOME", ".local/state")
+        if is_temporary:
+            state_dir = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="emberwatch-")))
+        outbox = stack.enter_context(closing(Outbox(state_dir)))
+        publisher = Publisher(broker, config.device_id, outbox) if broker else None
+        workers = [stack.enter_context(worker) for worker in (link, publisher) if worker]
+        if link and replay:
+            _await_position(link)
+        locate = Locator(config.site, link, tlog, replay=replay)
+        frame_count, incident_count, started_s = 0, 0, time.monotonic()
+        for alerts in watch(config, backend, frames, locate, replay=replay, drill=drill):
+            for alert, event in alerts:
+                line = json.dumps(alert)
+                outbox.add(_messages(line, alert, event))
+                show(line)
+                incident_count += event.state == "open"
+            frame_count += 1
+            for worker in workers:
+                worker.raise_if_failed()
+        log.info("frames: %d in %.1f s; incidents: %d", frame_count, time.monotonic() - started_s, incident_count)
+        if publisher:
+            publisher.drain(DRAIN_S)
+            if waiting := len(outbox):
+                fate = "are dropped with this trial" if is_temporary else f"wait in {state_dir}"
+                log.warning("%d messages did not reach the broker, and %s", waiting, fate)
+
+
+def _open_telemetry(config: Config, *, replay: bool) -> tuple[AutopilotLink | None, tuple[float, Track] | None]:
+    if config.mavlink is None:
+        return None, None
+    url = config.mavlink.url
+    if config.site:
+        raise UserError("both a fixed site and a MAVLink source are given: a tower has the one, a drone the other")
+    if not (url.lower().endswith(".tlog") or Path(url).is_file()):
+        return AutopilotLink(url), None
+    if not replay:
+        raise UserError(f"{url}: a .tlog goes with a recording; a live camera needs a live MAVLink link")
+    return None, read_tlog(Path(url))
+
+
+def _await_position(link: AutopilotLink) -> None:
+    deadline_s = time.monotonic() + REPLAY_WAITS_FOR_POSITION_S
+    while link.pose_at(time.monotonic()) is None:
+        if time.monotonic() > deadline_s:
+            log.warning("no position from the autopilot after %.0f s; going on without", REPLAY_WAITS_FOR_POSITION_S)
+            return
+        time.sleep(0.05)
+
+
+def _messages(line: str, alert: Alert, event: Event) -> list[Message]:
+    topic, finding = alerts_topic(alert["device_id"]), event.sighting.finding
+    messages = [Message(topic, line.encode())]
+    if event.state != "closed":
+        jpeg = annotated_jpeg(event.sighting.frame.image_bgr, [(finding.label, finding.score, finding.box_xyxy)])
+        messages.append(Message(f"{topic}/{alert['incident_id']}/image", jpeg, is_picture=True))
+    return messages

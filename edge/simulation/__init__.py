@@ -1,0 +1,1 @@
+"""A simulated flight: scenery, an autopilot and a broker."""

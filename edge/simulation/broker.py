@@ -1,0 +1,38 @@
+"""An MQTT 3.1.1 broker inside this process, on loopback."""
+
+import asyncio
+import logging
+import socket
+import threading
+
+from amqtt.broker import Broker
+
+from edge.worker import Worker
+
+
+def free_port(kind: socket.SocketKind = socket.SOCK_STREAM) -> int:
+    with socket.socket(type=kind) as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class EmbeddedBroker(Worker):
+    def __init__(self) -> None:
+        super().__init__("embedded broker")
+        self.port, self.listening = free_port(), threading.Event()
+        logging.getLogger("amqtt").setLevel(logging.ERROR)
+
+    def work(self) -> None:
+        asyncio.run(self._serve())
+
+    async def _serve(self) -> None:
+        broker = Broker(
+            {
+                "listeners": {"default": {"type": "tcp", "bind": f"127.0.0.1:{self.port}"}},
+                "plugins": {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}},
+            }
+        )
+        await broker.start()
+        self.listening.set()
+        await asyncio.to_thread(self.stopping.wait)
+        await broker.shutdown()

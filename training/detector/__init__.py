@@ -1,0 +1,1 @@
+"""Supervised training of TCA-YOLO."""

@@ -1,0 +1,68 @@
+"""The detection loss, with task-aligned assignment of cells to boxes (Feng et al. 2021)."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from edge.inference.anchors import LABELS, STRIDES_PX, anchor_grid, decode_xyxy
+
+CELLS_PER_BOX = 10
+SCORE_POWER, IOU_POWER = 0.5, 4.0
+GIOU_WEIGHT, EDGE_WEIGHT = 2.5, 0.5
+EPSILON = 1e-9
+
+
+def overlaps(first_xyxy: Tensor, second_xyxy: Tensor) -> tuple[Tensor, Tensor]:
+    """IoU and generalised IoU, broadcast over the leading axes."""
+
+    def area(top_left: Tensor, bottom_right: Tensor) -> Tensor:
+        width, height = (bottom_right - top_left).clamp(min=0).unbind(-1)
+        return width * height
+
+    (low_a, high_a), (low_b, high_b) = first_xyxy.split(2, dim=-1), second_xyxy.split(2, dim=-1)
+    shared = area(torch.maximum(low_a, low_b), torch.minimum(high_a, high_b))
+    union = area(low_a, high_a) + area(low_b, high_b) - shared + EPSILON
+    hull = area(torch.minimum(low_a, low_b), torch.maximum(high_a, high_b)) + EPSILON
+    return shared / union, shared / union - (hull - union) / hull
+
+
+@torch.no_grad()
+def assign(scores: Tensor, boxes_xyxy: Tensor, centres_xy: Tensor, truth: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """For one picture: the cells that answer for a box, the row of `truth` for each, and each one's target score."""
+    true_xyxy = truth[:, None, 1:]
+    middle, half = (true_xyxy[..., :2] + true_xyxy[..., 2:]) / 2, (true_xyxy[..., 2:] - true_xyxy[..., :2]) / 2
+    # A box smaller than a cell may hold no cell's centre, so it reaches to its neighbours.
+    inside = ((centres_xy - middle).abs() < half.clamp(min=STRIDES_PX[0])).all(dim=-1)
+    iou = overlaps(true_xyxy, boxes_xyxy)[0].clamp(min=0.01) * inside
+    fit = scores.T[truth[:, 0].long()].clamp(min=EPSILON) ** SCORE_POWER * iou**IOU_POWER
+    chosen = torch.zeros_like(inside).scatter_(1, fit.topk(min(CELLS_PER_BOX, fit.shape[1])).indices, True) & inside
+    # A cell that two boxes want goes to the one that it overlaps more.
+    owner = (iou * chosen).argmax(dim=0)
+    chosen &= owner == torch.arange(len(truth), device=truth.device)[:, None]
+    fit = fit * chosen
+    target = fit / fit.amax(dim=1, keepdim=True).clamp(min=1e-30) * (iou * chosen).amax(dim=1, keepdim=True)
+    rows, cells = chosen.nonzero(as_tuple=True)
+    return cells, rows, target[rows, cells]
+
+
+def detection_loss(output: Tensor, images: Tensor, truth: Tensor) -> Tensor:
+    """`truth` has rows of (picture, class, x1, y1, x2, y2) in pixels."""
+    centres_px, steps_px = (torch.from_numpy(grid).to(output.device) for grid in anchor_grid(*images.shape[1:3]))
+    logits, distances = output.transpose(1, 2).split([len(LABELS), 4], dim=2)
+    boxes_xyxy = decode_xyxy(distances, centres_px, steps_px)
+    targets, true_xyxy = torch.zeros_like(logits), torch.zeros_like(boxes_xyxy)
+    for picture in truth[:, 0].long().unique():
+        own = truth[truth[:, 0] == picture, 1:]
+        cells, rows, target = assign(logits[picture].sigmoid(), boxes_xyxy[picture], centres_px[:, :2], own)
+        targets[picture, cells, own[rows, 0].long()] = target
+        true_xyxy[picture, cells] = own[rows, 1:]
+    weights = targets.sum(dim=2)
+    assigned = weights > 0
+    found, wanted = boxes_xyxy[assigned], true_xyxy[assigned]
+    # The edge term has a gradient where IoU has none, as for a box that is inside out.
+    sides_px = (wanted[:, 2:] - wanted[:, :2]).clamp(min=STRIDES_PX[0]).repeat(1, 2)
+    box_loss = GIOU_WEIGHT * (1 - overlaps(found, wanted)[1]) + EDGE_WEIGHT * ((found - wanted).abs() / sides_px).mean(
+        1
+    )
+    class_loss = F.binary_cross_entropy_with_logits(logits, targets, reduction="sum")
+    return (class_loss + (box_loss * weights[assigned]).sum()) / weights.sum().clamp(min=len(images))

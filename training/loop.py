@@ -1,0 +1,177 @@
+"""The time-boxed, resumable loop that trains both networks."""
+
+import ctypes
+import logging
+import math
+import platform
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.optim.swa_utils import AveragedModel
+from tqdm import tqdm
+
+from edge.errors import UserError
+from training.checkpoint import describe, read_tensors, save_network, write_tensors
+from training.networks.abpnet import AbpNet
+from training.networks.tca_yolo import TcaYolo
+
+log = logging.getLogger(__name__)
+
+WEIGHTS_FILE = "best.safetensors"
+RESUME_FILE = "resume.safetensors"
+SAVE_EVERY_S = 120
+WARM_UP_STEPS = 100
+FINAL_LR_SHARE = 0.02
+AVERAGE_DECAY = 0.998
+MAX_GRADIENT_NORM = 10.0
+# Scoring costs training time, and the best weights come late.
+SCORE_AT_PROGRESS = (0.25, 0.5, 0.75, 0.9, 1.0)
+
+
+class Task(Protocol):
+    """What differs between the two networks."""
+
+    metric: str
+
+    def batch(self, rng: np.random.Generator, progress: float) -> tuple[np.ndarray, ...]:
+        """The network's input, then whatever `loss` needs."""
+
+    def loss(self, output: Tensor, *batch: Tensor) -> Tensor: ...
+
+    def score(self, infer: Callable[[np.ndarray], np.ndarray]) -> float:
+        """A validation figure, where higher is better."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """Training ends when `minutes` or `steps` is reached, counted over all resumes."""
+
+    out: Path
+    minutes: float
+    steps: int | None = None
+    resume: bool = False
+    device: str = "cpu"
+    seed: int = 0
+
+    def progress(self, step: int, elapsed_s: float) -> float:
+        return min(1.0, max(elapsed_s / (60 * self.minutes), step / self.steps if self.steps else 0.0))
+
+
+class Trainer:
+    def __init__(self, network: TcaYolo | AbpNet, optimizer: torch.optim.Optimizer, task: Task, run: Run):
+        self.network, self.optimizer, self.task, self.run = network, optimizer, task, run
+        network.to(run.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.average: Any = AveragedModel(network, multi_avg_fn=_move_average, use_buffers=True).eval()
+        self.base_lrs = [group["lr"] for group in optimizer.param_groups]
+        self.step, self.elapsed_s, self.best = 0, 0.0, -math.inf
+        # Emulated bfloat16 is slower than float32.
+        self.bfloat16 = (
+            torch.cuda.is_bf16_supported(including_emulation=False)
+            if run.device.startswith("cuda")
+            else torch.cpu._is_avx512_bf16_supported()
+        )
+        if run.resume:
+            self._restore()
+        elif (run.out / RESUME_FILE).exists():
+            raise UserError(f"{run.out} already holds a training run: add --resume, or choose another --out")
+
+    def train(self) -> float:
+        """Train to the end of the budget, and return the best validation score."""
+        _keep_freed_memory()
+        started_s, saved_s = time.monotonic() - self.elapsed_s, self.elapsed_s
+        progress = self.run.progress(self.step, self.elapsed_s)
+        ahead = 8 if self.run.device.startswith("cuda") else 1
+        batches: deque[Future[tuple[np.ndarray, ...]]] = deque()
+        layout = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
+        with ThreadPoolExecutor(ahead) as pool, tqdm(total=1.0, initial=progress, bar_format=layout) as bar:
+            while progress < 1:
+                while len(batches) <= ahead:
+                    rng = np.random.default_rng([self.run.seed, self.step + len(batches)])
+                    batches.append(pool.submit(self.task.batch, rng, progress))
+                loss = self._learn(batches.popleft().result(), progress)
+                self.elapsed_s = time.monotonic() - started_s
+                previous, progress = progress, self.run.progress(self.step, self.elapsed_s)
+                bar.set_postfix_str(f"step {self.step}, loss {loss:.3f}", refresh=False)
+                bar.update(min(progress - previous, 1 - bar.n))
+                if any(previous < mark <= progress for mark in SCORE_AT_PROGRESS):
+                    self._keep_if_best()
+                if progress == 1 or self.elapsed_s - saved_s > SAVE_EVERY_S:
+                    self._save()
+                    saved_s = self.elapsed_s
+        return self.best
+
+    def _learn(self, batch: tuple[np.ndarray, ...], progress: float) -> float:
+        decay = FINAL_LR_SHARE + (1 - FINAL_LR_SHARE) * (1 - progress)
+        for group, base_lr in zip(self.optimizer.param_groups, self.base_lrs, strict=True):
+            group["lr"] = base_lr * decay * min(1.0, (self.step + 1) / WARM_UP_STEPS)
+        tensors = [torch.from_numpy(array).to(self.run.device) for array in batch]
+        with torch.autocast(tensors[0].device.type, torch.bfloat16, enabled=self.bfloat16):
+            output = self.network(tensors[0])
+        loss = self.task.loss(output.float(), *tensors)
+        self.optimizer.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(self.network.parameters(), MAX_GRADIENT_NORM, error_if_nonfinite=True)
+        self.optimizer.step()
+        self.average.update_parameters(self.network)
+        self.step += 1
+        return loss.item()
+
+    @torch.no_grad()
+    def _keep_if_best(self) -> None:
+        score = self.task.score(lambda images: self.average(torch.from_numpy(images).to(self.run.device)).cpu().numpy())
+        log.info("step %d: %s %.1f", self.step, self.task.metric, score)
+        if score >= self.best:
+            self.best = score
+            save_network(self.run.out / WEIGHTS_FILE, self.average.module)
+
+    def _save(self) -> None:
+        tensors = {f"network/{name}": value for name, value in self.network.state_dict().items()}
+        tensors |= {f"average/{name}": value for name, value in self.average.state_dict().items()}
+        for index, moments in self.optimizer.state_dict()["state"].items():
+            tensors |= {f"optimizer/{index}/{name}": value for name, value in moments.items()}
+        counters = {"step": str(self.step), "elapsed_s": str(self.elapsed_s), "best": str(self.best)}
+        write_tensors(self.run.out / RESUME_FILE, tensors, describe(self.network) | counters)
+
+    def _restore(self) -> None:
+        path = self.run.out / RESUME_FILE
+        tensors, header = read_tensors(path)
+        if not describe(self.network).items() <= header.items():
+            raise UserError(
+                f"{path}: was trained as {header['network']} {header['spec']}; resume with the same options"
+            )
+
+        def under(prefix: str) -> dict[str, Tensor]:
+            return {name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)}
+
+        self.network.load_state_dict(under("network/"))
+        self.average.load_state_dict(under("average/"))
+        indices = {int(name.split("/")[0]) for name in under("optimizer/")}
+        state = {index: under(f"optimizer/{index}/") for index in indices}
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state})
+        # The fused optimizer walks raw memory, so its moments must be laid out as their parameters are.
+        for parameter, moments in self.optimizer.state.items():
+            for name in ("exp_avg", "exp_avg_sq"):
+                moments[name] = torch.empty_like(parameter).copy_(moments[name])
+        self.step, self.elapsed_s, self.best = int(header["step"]), float(header["elapsed_s"]), float(header["best"])
+
+
+def _move_average(averages: Any, currents: Any, count: Any) -> None:
+    """An exponential average with a short memory at first, so that it forgets the random start."""
+    if averages[0].is_floating_point():
+        torch._foreach_lerp_(averages, currents, 1 - min(AVERAGE_DECAY, (1 + int(count)) / (10 + int(count))))
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from returning large tensors to the system: faulting them in again is a quarter of a CPU step."""
+    if platform.libc_ver()[0] == "glibc":
+        m_trim_threshold, m_mmap_max = -1, -4
+        ctypes.CDLL(None).mallopt(m_trim_threshold, 2**31 - 1)
+        ctypes.CDLL(None).mallopt(m_mmap_max, 0)

@@ -1,0 +1,1 @@
+"""TCA-YOLO and ABPNet."""

@@ -1,0 +1,86 @@
+"""Feature extractors. Each is a list of stages, and the last three give strides 8, 16 and 32."""
+
+from functools import partial
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from training.networks.blocks import Activation, Conv, bottleneck_stage
+
+CSP_WIDTHS = (128, 256, 512)
+MOBILENET_WIDTHS = (64, 96, 128)
+MOBILENET_WEIGHTS = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
+IMAGENET_MEAN_RGB = (0.485, 0.456, 0.406)
+IMAGENET_STD_RGB = (0.229, 0.224, 0.225)
+
+
+def csp_stages(act: Activation) -> nn.ModuleList:
+    """A CSP backbone of YOLOv5s's width and depth. Its last CSP module is the one that the detector adds."""
+
+    def stage(width: int, depth: int) -> nn.Sequential:
+        return nn.Sequential(
+            Conv(width // 2, width, act, 3, 2), bottleneck_stage(width, width, act, depth, residual=True)
+        )
+
+    first = nn.Sequential(Conv(3, 32, act, 3, 2), stage(64, 1))
+    return nn.ModuleList([first, stage(128, 2), stage(256, 3), Conv(256, 512, act, 3, 2)])
+
+
+class InvertedBottleneck(nn.Module):
+    """MobileNetV4's block (Qin et al. 2024). A kernel size of 0 leaves that depthwise convolution out."""
+
+    def __init__(self, c_in: int, hidden: int, c_out: int, first_kernel: int, middle_kernel: int, stride: int = 1):
+        super().__init__()
+        self.dw_start = Conv(c_in, c_in, nn.Identity, first_kernel, groups=c_in) if first_kernel else nn.Identity()
+        self.pw_exp = Conv(c_in, hidden, nn.ReLU)
+        self.dw_mid = Conv(hidden, hidden, nn.ReLU, middle_kernel, stride, hidden) if middle_kernel else nn.Identity()
+        self.pw_proj = Conv(hidden, c_out, nn.Identity)
+        self.residual = stride == 1
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.pw_proj(self.dw_mid(self.pw_exp(self.dw_start(x))))
+        return x + y if self.residual else y
+
+
+def mobilenet_stages() -> nn.ModuleList:
+    """MobileNetV4-Conv-Small without its last 1x1 block."""
+    conv, block = partial(Conv, act=nn.ReLU), InvertedBottleneck
+    return nn.ModuleList(
+        [
+            nn.Sequential(conv(3, 32, kernel=3, stride=2), conv(32, 32, kernel=3, stride=2), conv(32, 32)),
+            nn.Sequential(conv(32, 96, kernel=3, stride=2), conv(96, 64)),
+            nn.Sequential(
+                block(64, 192, 96, 5, 5, stride=2),
+                *(block(96, 192, 96, 0, 3) for _ in range(4)),
+                block(96, 384, 96, 3, 0),
+            ),
+            nn.Sequential(
+                block(96, 576, 128, 3, 3, stride=2),
+                block(128, 512, 128, 5, 5),
+                block(128, 512, 128, 0, 5),
+                block(128, 384, 128, 0, 5),
+                *(block(128, 512, 128, 0, 3) for _ in range(2)),
+            ),
+        ]
+    )
+
+
+def load_imagenet_weights(stages: nn.ModuleList) -> None:
+    """Download the published MobileNetV4 weights, and adapt their first layer to BGR input in 0..1."""
+    from huggingface_hub import hf_hub_download
+
+    published = load_file(hf_hub_download(MOBILENET_WEIGHTS, "model.safetensors"))
+    weights = {}
+    for name in stages.state_dict():
+        stage, index, rest = name.split(".", 2)
+        if (stage, index) == ("0", "0"):
+            source = rest.replace("conv.", "conv_stem.").replace("bn.", "bn1.")
+        else:
+            # Our first stage also holds the stem, and plain convolutions call their norm "bn1".
+            source = f"blocks.{stage}.{int(index) - (stage == '0')}.{'bn1' + rest[2:] if rest[:3] == 'bn.' else rest}"
+        weights[name] = published[source]
+    stem = weights["0.0.conv.weight"] / torch.tensor(IMAGENET_STD_RGB).view(3, 1, 1)
+    weights["0.0.bn.running_mean"] += (stem * torch.tensor(IMAGENET_MEAN_RGB).view(3, 1, 1)).sum((1, 2, 3))
+    weights["0.0.conv.weight"] = stem.flip(1)
+    stages.load_state_dict(weights)

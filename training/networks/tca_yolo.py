@@ -1,0 +1,104 @@
+"""TCA-YOLO: a YOLO with a Transformer block, Coordinate attention and Adaptive feature fusion."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from edge.inference.anchors import LABELS
+from training.networks.attention import AdaptiveFusion, CoordinateAttention, TransformerBlock, upsample
+from training.networks.backbones import CSP_WIDTHS, MOBILENET_WIDTHS, csp_stages, mobilenet_stages
+from training.networks.blocks import Activation, Conv, CrossStage, PyramidPool, bottleneck_stage
+
+INITIAL_SCORE = 0.005
+
+
+@dataclass(frozen=True)
+class DetectorSpec:
+    """`small` is MobileNetV4 with ReLU; `paper` is CSP with SiLU at YOLOv5s's width."""
+
+    preset: str = "small"
+    transformer: bool = True
+    coordinate_attention: bool = True
+    asff: bool = True
+
+
+class PathAggregation(nn.Module):
+    """The PAFPN neck: context flows down to the fine level, then detail flows back up."""
+
+    def __init__(self, widths: Sequence[int], act: Activation, *, coordinate_attention: bool):
+        super().__init__()
+        fine, middle, coarse = widths
+
+        def output_stage(c_in: int, c_out: int) -> nn.Module:
+            gate = CoordinateAttention(c_out, act) if coordinate_attention else nn.Identity()
+            return nn.Sequential(bottleneck_stage(c_in, c_out, act), gate)
+
+        self.narrow_coarse = Conv(coarse, middle, act)
+        self.down_to_middle = nn.Sequential(bottleneck_stage(2 * middle, middle, act), Conv(middle, fine, act))
+        self.fine = output_stage(2 * fine, fine)
+        self.shrink_fine = Conv(fine, fine, act, 3, 2)
+        self.middle = output_stage(2 * fine, middle)
+        self.shrink_middle = Conv(middle, middle, act, 3, 2)
+        self.coarse = output_stage(2 * middle, coarse)
+
+    def forward(self, levels: Sequence[Tensor]) -> list[Tensor]:
+        top = self.narrow_coarse(levels[2])
+        centre = self.down_to_middle(torch.cat([upsample(top, 2), levels[1]], dim=1))
+        fine = self.fine(torch.cat([upsample(centre, 2), levels[0]], dim=1))
+        middle = self.middle(torch.cat([self.shrink_fine(fine), centre], dim=1))
+        return [fine, middle, self.coarse(torch.cat([self.shrink_middle(middle), top], dim=1))]
+
+
+class Head(nn.Module):
+    """Class logits and edge distances for each cell of one level."""
+
+    def __init__(self, width: int, act: Activation):
+        super().__init__()
+        self.hidden = Conv(width, width, act, 3)
+        self.predict = nn.Conv2d(width, len(LABELS) + 4, 1)
+        nn.init.normal_(self.predict.weight, std=0.01)
+        self.predict.bias = nn.Parameter(torch.tensor([math.log(INITIAL_SCORE)] * len(LABELS) + [0.6] * 4))
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.hidden(x)
+        # bfloat16 would round a large box's edges to several pixels.
+        with torch.autocast(x.device.type, enabled=False):
+            return self.predict(x.float()).flatten(2)
+
+
+class TcaYolo(nn.Module):
+    """Takes (batch, height, width, 3) uint8 BGR, with sides that are multiples of 32.
+
+    Returns (batch, 6, cells), as `edge.inference.anchors` describes.
+    """
+
+    def __init__(self, spec: DetectorSpec):
+        super().__init__()
+        self.spec = spec
+        act: Activation = nn.SiLU if spec.preset == "paper" else nn.ReLU
+        widths = CSP_WIDTHS if spec.preset == "paper" else MOBILENET_WIDTHS
+        top = widths[-1]
+        self.stages = csp_stages(act) if spec.preset == "paper" else mobilenet_stages()
+        self.context = nn.Sequential(
+            CrossStage(top, top, act, TransformerBlock(top // 2, act))
+            if spec.transformer
+            else bottleneck_stage(top, top, act, residual=True),
+            PyramidPool(top, act),
+        )
+        self.neck = PathAggregation(widths, act, coordinate_attention=spec.coordinate_attention)
+        self.fusions = nn.ModuleList(AdaptiveFusion(level, widths, act) for level in range(3) if spec.asff)
+        self.heads = nn.ModuleList(Head(width, act) for width in widths)
+
+    def forward(self, images_bgr: Tensor) -> Tensor:
+        x = images_bgr.float().permute(0, 3, 1, 2) * (1 / 255)
+        features = []
+        for stage in self.stages:
+            x = stage(x)
+            features.append(x)
+        levels = self.neck([features[1], features[2], self.context(features[3])])
+        if self.spec.asff:
+            levels = [fusion(levels) for fusion in self.fusions]
+        return torch.cat([head(level) for head, level in zip(self.heads, levels, strict=True)], dim=2)

@@ -1,0 +1,86 @@
+"""What the training loop needs to train ABPNet: episodes drawn from class folders."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from edge.errors import UserError
+from edge.inference.detector import Infer
+from edge.inference.preprocess import shrink_crop
+from edge.inference.prototypes import prototype_logits
+from edge.pictures import list_classes
+from training.colour import jitter_colour
+from training.networks.abpnet import AbpNet
+from training.picture_cache import PictureCache
+
+WAYS, SHOTS, QUERIES = 15, 5, 5
+SCORING_WAYS, SCORING_QUERIES, SCORING_EPISODES = 5, 15, 600
+SCORING_PICTURES_PER_CLASS = 100
+LEARNING_RATE, WEIGHT_DECAY = 1e-3, 0.05
+BLUR_CHANCE = 0.3
+
+
+def episode_classes(roots: Sequence[Path]) -> list[list[Path]]:
+    classes = list_classes(roots)
+    if len(classes) < 2:
+        raise UserError(f"{roots[0]}: episodes need at least two class folders")
+    for name, paths in classes.items():
+        if len(paths) < SHOTS + QUERIES:
+            raise UserError(f"class '{name}' has {len(paths)} pictures; an episode needs {SHOTS + QUERIES}")
+    return list(classes.values())
+
+
+class VerifierTask:
+    metric = "5-shot accuracy"
+
+    def __init__(self, train_roots: Sequence[Path], val_roots: Sequence[Path]):
+        self.train, self.val = episode_classes(train_roots), episode_classes(val_roots)
+        self.cache = PictureCache()
+
+    def batch(self, rng: np.random.Generator, progress: float) -> tuple[np.ndarray, ...]:
+        """One episode, class by class: the shots, then the queries."""
+        crops = [
+            _augment(self.cache[self.train[way][index]], rng)
+            for way in rng.permutation(len(self.train))[:WAYS]
+            for index in rng.choice(len(self.train[way]), SHOTS + QUERIES, replace=False)
+        ]
+        return (np.stack(crops),)
+
+    def loss(self, output: Tensor, *batch: Tensor) -> Tensor:
+        shots, queries = output.unflatten(0, (-1, SHOTS + QUERIES)).split([SHOTS, QUERIES], dim=1)
+        truth = torch.arange(len(shots), device=output.device).repeat_interleave(QUERIES)
+        return F.cross_entropy(prototype_logits(queries.flatten(0, 1), shots.mean(dim=1)), truth)
+
+    def score(self, infer: Infer) -> float:
+        rng = np.random.default_rng(0)
+        chosen = ([paths[i] for i in rng.permutation(len(paths))[:SCORING_PICTURES_PER_CLASS]] for paths in self.val)
+        embeddings = [infer(np.stack([shrink_crop(self.cache[path]) for path in paths])) for paths in chosen]
+        correct = []
+        for _ in range(SCORING_EPISODES):
+            drawn = [rng.permutation(embeddings[way]) for way in rng.permutation(len(embeddings))[:SCORING_WAYS]]
+            prototypes = np.stack([members[:SHOTS].mean(axis=0) for members in drawn])
+            for way, members in enumerate(drawn):
+                guesses = prototype_logits(members[SHOTS : SHOTS + SCORING_QUERIES], prototypes).argmax(axis=1)
+                correct.append((guesses == way).mean())
+        return 100 * float(np.mean(correct))
+
+
+def _augment(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    picture_hw = np.array(picture.shape[:2])
+    height, width = np.ceil(picture_hw * rng.uniform(0.6, 1.0, 2)).astype(int)
+    top, left = rng.integers(picture_hw - (height, width) + 1)
+    crop = picture[top : top + height, left : left + width]
+    if rng.random() < BLUR_CHANCE:
+        # Distant smoke is a few pixels wide. Without this, blur alone would be learned as smoke.
+        crop = cv2.resize(crop, (int(rng.integers(16, 48)),) * 2, interpolation=cv2.INTER_AREA)
+    crop = shrink_crop(crop)
+    return jitter_colour(cv2.flip(crop, 1) if rng.random() < 0.5 else crop, rng)
+
+
+def verifier_optimizer(network: AbpNet) -> torch.optim.Optimizer:
+    return torch.optim.AdamW(network.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
