@@ -65,8 +65,8 @@ def calibrate_int8(bundle: Bundle, pictures: Sequence[Path], long_side_px: int) 
                 name: (min(low, known[name][0]), max(high, known[name][1])) for name, (low, high) in ranges.items()
             }
         files[ranges_file(network)] = json.dumps(ranges).encode()
-        for precision, base in (("int8", "fp16"), ("int8-cpu", "fp32")):
-            model = onnx.load_from_string(bundle.read(graph_file(network, base)))
+        model = onnx.load_from_string(bundle.read(graph_file(network, "fp32")))
+        for precision in ("int8", "int8-cpu"):
             quantized = quantize(model, ranges, unsigned=precision == "int8-cpu")
             files[graph_file(network, precision)] = quantized.SerializeToString()
     return files

@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 FLOAT_WEIGHTS = re.compile(r"\.(shared\.conv|row_gate|column_gate|predict|spatial|mlp\.\d)\.weight$")
 # These only move values, so with one scale on both sides they run in INT8 with no conversion.
 VALUE_MOVERS = ("Concat", "MaxPool", "Resize")
-SMALLEST_SCALE = 1e-6
+SMALLEST_SCALE = 1e-8
 
 Range = tuple[float, float]
 
@@ -37,7 +37,7 @@ def scale_groups(graph: onnx.GraphProto) -> list[set[str]]:
 
 
 def quantize(float_model: onnx.ModelProto, ranges: Mapping[str, Range], *, unsigned: bool) -> onnx.ModelProto:
-    """Per-tensor activations and per-channel weights, all with zero point 0, in an FP32 or FP16 graph.
+    """Per-tensor activations and per-channel weights, all with zero point 0. The rest stays FP32.
 
     With `unsigned`, tensors that are never negative use uint8. CPUs multiply that fastest; TensorRT needs int8.
     """
@@ -46,23 +46,22 @@ def quantize(float_model: onnx.ModelProto, ranges: Mapping[str, Range], *, unsig
     graph = model.graph
     weights = {tensor.name: tensor for tensor in graph.initializer}
     convolutions, groups = int8_convolutions(graph), scale_groups(graph)
-    float_type = helper.tensor_dtype_to_np_dtype(weights[convolutions[0].input[1]].data_type)
 
     def add_scale(name: str, limit: np.ndarray, integer_type: type[np.integer]) -> tuple[np.ndarray, list[str]]:
-        scale = np.asarray(np.maximum(limit / np.iinfo(integer_type).max, SMALLEST_SCALE), float_type)
+        scale = np.asarray(np.maximum(limit / np.iinfo(integer_type).max, SMALLEST_SCALE), np.float32)
         graph.initializer.append(numpy_helper.from_array(scale, f"{name}.scale"))
         graph.initializer.append(numpy_helper.from_array(np.zeros(scale.shape, integer_type), f"{name}.zero"))
         return scale, [f"{name}.scale", f"{name}.zero"]
 
     nodes = []
     for name in dict.fromkeys(convolution.input[1] for convolution in convolutions):
-        values = numpy_helper.to_array(weights[name]).astype(np.float32)
+        values = numpy_helper.to_array(weights[name])
         scale, parameters = add_scale(name, np.abs(values).max(axis=(1, 2, 3)), np.int8)
         rounded = np.round(values / scale.reshape(-1, 1, 1, 1)).clip(-127, 127).astype(np.int8)
         weights[name].CopyFrom(numpy_helper.from_array(rounded, f"{name}.int8"))
         nodes.append(helper.make_node("DequantizeLinear", [f"{name}.int8", *parameters], [name], axis=0))
 
-    parameters_by_tensor = {}
+    parameters_by_tensor: dict[str, list[str]] = {}
     for group in groups:
         bounds = np.array([ranges[tensor] for tensor in group])
         _, parameters = add_scale(

@@ -11,7 +11,7 @@ from edge.errors import UserError
 from edge.inference.cpu import OpenVinoRunner
 from edge.inference.preprocess import shrink_crop
 from edge.inference.verifier import SMOKE, Verifier, embed
-from edge.pictures import read_picture
+from edge.pictures import PictureClass, draw_evenly, read_picture
 
 MAX_EXAMPLES_PER_CLASS = 64
 SMOKE_KEPT_SHARE = 0.98
@@ -21,7 +21,7 @@ MAX_VETO_PROBABILITY = 0.5
 
 
 def calibrate_support(
-    bundle: Bundle, classes: Mapping[str, Sequence[Path]], unseen_smoke: Sequence[Path]
+    bundle: Bundle, classes: Mapping[str, PictureClass], unseen_smoke: Sequence[Path]
 ) -> tuple[bytes, float]:
     """The support file, and the threshold that keeps 98 % of `unseen_smoke`."""
     if SMOKE not in classes or len(classes) < 2:
@@ -30,8 +30,8 @@ def calibrate_support(
         raise UserError(f"setting the veto needs {MIN_CHECK_PICTURES} smoke pictures; found {len(unseen_smoke)}")
     infer, rng = OpenVinoRunner(bundle.read(graph_file("verifier", "fp32"))), np.random.default_rng(0)
     support = {}
-    for label, paths in classes.items():
-        crops = [shrink_crop(read_picture(paths[i])) for i in rng.permutation(len(paths))[:MAX_EXAMPLES_PER_CLASS]]
+    for label, folders in classes.items():
+        crops = [shrink_crop(read_picture(path)) for path in draw_evenly(folders, MAX_EXAMPLES_PER_CLASS, rng)]
         support[label] = embed(infer, crops).astype(np.float16)
     verdicts = Verifier(infer, support).judge([shrink_crop(read_picture(path)) for path in unseen_smoke])
     threshold = np.quantile([verdict.smoke_probability for verdict in verdicts], 1 - SMOKE_KEPT_SHARE, method="lower")

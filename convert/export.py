@@ -5,6 +5,7 @@ import io
 import logging
 import warnings
 from pathlib import Path
+from typing import Any
 
 import onnx
 import torch
@@ -16,7 +17,7 @@ from training.networks.abpnet import AbpNet
 from training.networks.blocks import Conv
 from training.networks.tca_yolo import TcaYolo
 
-# The first opset whose Q/DQ takes FP16 scales. TensorRT 10.3 reads it.
+# TensorRT 10.3, which JetPack 6 stays on, reads these.
 OPSET = 19
 IR_VERSION = 9
 
@@ -50,6 +51,7 @@ def export_checkpoint(network_name: str, checkpoint: Path) -> onnx.ModelProto:
     model.ir_version = IR_VERSION
     # The exporter's notes hold stack traces, with the paths of the machine that ran it.
     graph = model.graph
-    for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+    parts: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer]
+    for part in parts:
         part.ClearField("metadata_props")
     return model

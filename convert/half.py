@@ -6,7 +6,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 
 def to_fp16(fp32: onnx.ModelProto) -> onnx.ModelProto:
-    """Tensors keep their names, so one calibration fits both graphs. The input stays uint8 and the output FP32."""
+    """The input stays uint8 and the output FP32."""
     model = onnx.ModelProto()
     model.CopyFrom(fp32)
     graph = model.graph

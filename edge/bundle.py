@@ -29,9 +29,9 @@ class Thresholds(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    min_score: float = Field(0.2, gt=0, lt=1)
-    alert_evidence: float = Field(0.3, gt=0, lt=1)
-    min_smoke_probability: float = Field(0.0, ge=0, lt=1)
+    min_score: float = Field(default=0.2, gt=0, lt=1)
+    alert_evidence: float = Field(default=0.3, gt=0, lt=1)
+    min_smoke_probability: float = Field(default=0.0, ge=0, lt=1)
 
 
 class Manifest(BaseModel):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import click
 
 from edge.errors import UserError
+from edge.urls import redact
 
 
 class Subcommand(NamedTuple):
@@ -68,7 +69,7 @@ def main() -> None:
     except UserError as error:
         _fail(str(error))
     except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        _fail(f"{redact(str(error.filename))}: {error.strerror}" if error.filename else str(error))
     except ModuleNotFoundError as error:
         if error.name not in EXTRA_BY_MODULE:
             raise

@@ -11,6 +11,9 @@ from edge.errors import UserError
 
 PICTURE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff"})
 
+# The pictures of one class, folder by folder.
+PictureClass = list[list[Path]]
+
 
 def is_picture(path: Path) -> bool:
     # Names that start with a dot are system files, such as macOS's "._a.jpg".
@@ -27,16 +30,23 @@ def list_pictures(folder: Path, *, recursive: bool = False) -> list[Path]:
     return sorted(paths, key=lambda path: re.sub(r"\d+", lambda number: number[0].zfill(20), str(path).lower()))
 
 
-def list_classes(roots: Iterable[Path]) -> dict[str, list[Path]]:
+def list_classes(roots: Iterable[Path]) -> dict[str, PictureClass]:
     """The pictures of each class, where a class is a subfolder. Subfolders of the same name are one class."""
-    classes: dict[str, list[Path]] = {}
+    classes: dict[str, PictureClass] = {}
     for root in roots:
         folders = sorted(path for path in root.iterdir() if path.is_dir() and not path.name.startswith("."))
         if not folders:
             raise UserError(f"{root}: expected one subfolder of pictures for each class")
         for folder in folders:
-            classes.setdefault(folder.name.lower(), []).extend(list_pictures(folder, recursive=True))
+            classes.setdefault(folder.name.lower(), []).append(list_pictures(folder, recursive=True))
     return classes
+
+
+def draw_evenly(folders: PictureClass, count: int, rng: np.random.Generator) -> list[Path]:
+    """Up to `count` different pictures. Each folder counts alike, so that a large one does not drown a small one."""
+    paths = [path for folder in folders for path in folder]
+    chances = np.concatenate([np.full(len(folder), 1 / len(folder) / len(folders)) for folder in folders])
+    return [paths[index] for index in rng.choice(len(paths), min(count, len(paths)), replace=False, p=chances)]
 
 
 def read_picture(path: Path) -> np.ndarray:

@@ -27,6 +27,6 @@ def watch(
     analyse, bundle = Analyser(backend), backend.bundle
     trackers = {camera.id: IncidentTracker(backend.profile, bundle.manifest.thresholds) for camera in config.cameras}
     writers = {each.id: AlertWriter(config.device_id, each, bundle.model_id, replay, drill) for each in config.cameras}
-    for frame, findings in map_in_order(lambda frame: analyse(frame.image_bgr), frames):
+    for frame, findings in map_in_order(lambda frame: analyse(frame.image_bgr), frames, live=not replay):
         events = trackers[frame.camera_id].observe(frame, locate(frame), findings)
         yield [(writers[frame.camera_id](event), event) for event in events]

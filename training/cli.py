@@ -39,6 +39,7 @@ def train() -> None:
 
 @train.command()
 @click.option("--data", type=EXISTING_FILE, required=True, help="A YOLO data.yaml with train, val and names.")
+@click.option("--negatives", type=EXISTING_FOLDER, multiple=True, help="A folder of pictures with no fire or smoke.")
 @click.option("--preset", type=click.Choice(["small", "paper"]), default="small")
 @click.option("--transformer/--no-transformer", default=True)
 @click.option("--coordinate-attention/--no-coordinate-attention", default=True)
@@ -49,6 +50,7 @@ def train() -> None:
 @run_options
 def detector(
     data: Path,
+    negatives: tuple[Path, ...],
     preset: str,
     transformer: bool,
     coordinate_attention: bool,
@@ -60,7 +62,7 @@ def detector(
     **options: Any,
 ) -> None:
     """Train TCA-YOLO on YOLO-format boxes."""
-    run, task = _start(**options), DetectorTask(data, size, batch)
+    run, task = _start(**options), DetectorTask(data, size, batch, negatives)
     network = (
         load_network(init, TcaYolo) if init else TcaYolo(DetectorSpec(preset, transformer, coordinate_attention, asff))
     )

@@ -5,7 +5,7 @@ import os
 import secrets
 import ssl
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import unquote
 
@@ -13,7 +13,7 @@ from paho.mqtt import client as mqtt
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
-from edge.alerts.outbox import Outbox
+from edge.alerts.outbox import Outbox, Stored
 from edge.config.schema import MqttConfig
 from edge.errors import UserError
 from edge.urls import split_url
@@ -48,9 +48,7 @@ class Broker:
             tls = ssl.create_default_context(cafile=config.ca_file) if url.scheme == "mqtts" else None
         except OSError as error:
             raise UserError(f"{config.ca_file}: cannot be read as PEM certificates ({error.strerror})") from error
-        password = unquote(url.password) if url.password else os.environ.get(PASSWORD_VARIABLE)
-        if config.password_file:
-            password = config.password_file.read_text("utf-8-sig", "replace").rstrip("\r\n")
+        password = unquote(url.password or "") or config.read_password() or os.environ.get(PASSWORD_VARIABLE)
         username = unquote(url.username) if url.username else config.username
         return cls(str(url.hostname), url.port or (8883 if tls else 1883), config.protocol, tls, username, password)
 
@@ -109,7 +107,10 @@ class Publisher(Worker):
 
         client.on_connect = client.on_publish = on_reply
         client.connect(self._broker.host, self._broker.port, KEEPALIVE_S)
-        if (reason := await_reply()).is_failure:
+        if (reason := await_reply()) == "Unsupported protocol version" and self._broker.protocol == "5":
+            self._broker = replace(self._broker, protocol="3.1.1")
+            raise ConnectionError("it has no MQTT 5, so 3.1.1 is tried next, which cannot report a refused message")
+        if reason.is_failure:
             raise ConnectionError(f"it refused the connection ({reason})")
         log.info("connected to broker %s", self._broker)
         self._retry_s, self._last_problem = FIRST_RETRY_S, ""
@@ -120,11 +121,19 @@ class Publisher(Worker):
                     raise ConnectionError("the connection was closed")
                 continue
             client.publish(stored.message.topic, stored.message.payload, qos=1)
-            if (reason := await_reply()).is_failure:
-                log.error(
-                    "broker %s refused %s (%s); it stays in the outbox", self._broker, stored.message.topic, reason
-                )
-                self._outbox.put_back(stored)
-                self._refused_due_s = time.monotonic() + RETRY_REFUSED_S
+            try:
+                reason = await_reply()
+            except ConnectionError:
+                # A broker refuses a picture over its size limit by hanging up.
+                if stored.message.is_picture and not self.stopping.is_set():
+                    self._try_later(stored, "the connection closed, so it may be too large")
+                raise
+            if reason.is_failure:
+                self._try_later(stored, str(reason))
             else:
                 self._outbox.remove(stored)
+
+    def _try_later(self, stored: Stored, cause: str) -> None:
+        log.error("broker %s did not take %s (%s); it stays in the outbox", self._broker, stored.message.topic, cause)
+        self._outbox.put_back(stored)
+        self._refused_due_s = time.monotonic() + RETRY_REFUSED_S

@@ -4,11 +4,14 @@ import logging
 import re
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from urllib.parse import quote
 
 import cv2
 
 from edge.cameras.frame import Frame
+from edge.config.schema import CameraConfig
 from edge.errors import UserError
 from edge.urls import redact, split_url
 
@@ -22,7 +25,19 @@ REMIND_EVERY_S = 60.0
 
 
 def is_live(source: str) -> bool:
-    return "://" in source or bool(USB_CAMERA.fullmatch(source))
+    # A folder of pictures may well be named 2024.
+    return "://" in source or bool(USB_CAMERA.fullmatch(source) and not Path(source).is_dir())
+
+
+def address(camera: CameraConfig) -> str:
+    """The source, with the login that the config gives beside it. A login in the URL itself comes first."""
+    if "://" not in camera.source:
+        return camera.source
+    url = split_url(camera.source, STREAM_SCHEMES, "rtsp://camera.local/stream1")
+    login = ""
+    if camera.username and not url.username:
+        login = f"{quote(camera.username, safe='')}:{quote(camera.read_password() or '', safe='')}@"
+    return f"{url.scheme}://{login}{camera.source.partition('://')[2]}"
 
 
 def open_capture(source: str) -> cv2.VideoCapture:
@@ -39,10 +54,8 @@ class LiveCameras:
     With `must_start`, a camera that never gave a frame is an error instead: someone is trying an address by hand.
     """
 
-    def __init__(self, sources: Mapping[str, str], stop: threading.Event, *, must_start: bool):
-        for source in sources.values():
-            if "://" in source:
-                split_url(source, STREAM_SCHEMES, "rtsp://camera.local/stream1")
+    def __init__(self, cameras: Sequence[CameraConfig], stop: threading.Event, *, must_start: bool):
+        sources = {camera.id: address(camera) for camera in cameras}
         self._stop, self._must_start = stop, must_start
         self._newest: dict[str, Frame | Exception] = {}
         self._arrived = threading.Condition()

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import cv2
@@ -23,13 +24,18 @@ MAX_FAILED_READS = 300
 def open_recording(path: Path, camera_id: str, folder_interval_s: float) -> Iterator[Frame]:
     """Raises at once if the path is no recording."""
     if path.is_dir() or is_picture(path):
-        pictures = read_pictures(list_pictures(path) if path.is_dir() else [path])
+        pictures = open_pictures(path)
         return (Frame(camera_id, index, image, index * folder_interval_s) for index, _, image in pictures)
     return (Frame(camera_id, index, image, clock_s) for index, (clock_s, image) in enumerate(open_video(path)))
 
 
-def read_pictures(paths: list[Path]) -> Iterator[tuple[int, Path, np.ndarray]]:
-    """One bad picture among several is reported and skipped, and keeps its number."""
+def open_pictures(path: Path) -> Iterator[tuple[int, Path, np.ndarray]]:
+    """A picture or a folder of them. One bad picture among several is reported and skipped, and keeps its number."""
+    pictures = _read_pictures(list_pictures(path) if path.is_dir() else [path])
+    return chain([next(pictures)], pictures)
+
+
+def _read_pictures(paths: list[Path]) -> Iterator[tuple[int, Path, np.ndarray]]:
     failures = 0
     for index, path in enumerate(paths):
         try:

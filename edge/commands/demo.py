@@ -74,14 +74,14 @@ def _subscriber(broker: Broker) -> Iterator[tuple[list[bytes], list[bytes]]]:
     client, subscribed, topic = broker.client("subscriber"), threading.Event(), alerts_topic(DEVICE_ID)
 
     def on_message(_client: Any, _data: Any, message: MQTTMessage) -> None:
-        (alerts if message.topic == topic else jpegs).append(message.payload)
+        (alerts if message.topic == topic else jpegs).append(bytes(message.payload))
         if message.topic == topic:
             click.echo(message.payload.decode())
 
     client.on_message = on_message
-    client.on_connect = lambda *_: client.subscribe([(topic, 1), (f"{topic}/+/image", 1)])
     client.on_subscribe = lambda *_: subscribed.set()
     client.connect(broker.host, broker.port)
+    client.subscribe([(topic, 1), (f"{topic}/+/image", 1)])
     client.loop_start()
     try:
         subscribed.wait(START_UP_S)

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import click
 import numpy as np
 
-from edge.cameras.recordings import open_video, read_pictures
+from edge.cameras.recordings import open_pictures, open_video
 from edge.config.schema import ModelConfig
 from edge.drawing import annotated_jpeg
 from edge.inference.analysis import map_in_order
 from edge.inference.backends import open_backend
 from edge.options import OUTPUT_FOLDER, model_options
-from edge.pictures import is_picture, list_pictures
+from edge.pictures import is_picture
 
 log = logging.getLogger(__name__)
 
@@ -70,8 +70,5 @@ def detect(
 
 def _read(path: Path) -> Iterator[Picture]:
     if path.is_dir() or is_picture(path):
-        return (
-            Picture(file, 0, image)
-            for _, file, image in read_pictures(list_pictures(path) if path.is_dir() else [path])
-        )
+        return (Picture(file, 0, image) for _, file, image in open_pictures(path))
     return (Picture(path, index, image) for index, (_, image) in enumerate(open_video(path)))

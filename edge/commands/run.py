@@ -62,8 +62,7 @@ def run(
 
     stop = threading.Event()
     if kinds == {True}:
-        sources = {camera.id: camera.source for camera in config.cameras}
-        with closing(LiveCameras(sources, stop, must_start=bool(source))) as cameras:
+        with closing(LiveCameras(config.cameras, stop, must_start=bool(source))) as cameras:
             _stop_on_signal(stop)
             serve(config, cameras, click.echo, replay=False)
     else:

@@ -1,6 +1,8 @@
 """Reading the config file, with errors that name the line and never quote a value, which may be a secret."""
 
 import difflib
+import os
+import re
 from pathlib import Path
 from typing import Any, get_args
 
@@ -18,7 +20,7 @@ Location = tuple[int | str, ...]
 
 
 def read_config(path: Path) -> Config:
-    """Relative paths in the file are relative to the file."""
+    """Relative paths in the file are relative to the file, and ${NAME} is that environment variable."""
     with path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
@@ -53,7 +55,12 @@ def _plain(node: yaml.Node, location: Location, lines: dict[Location, int], path
     if len(location) > MAX_DEPTH or len(lines) > MAX_VALUES:
         raise UserError(f"{path}: a config may have at most {MAX_VALUES} values, nested at most {MAX_DEPTH} deep")
     if isinstance(node, yaml.ScalarNode):
-        return None if node.tag.endswith(":null") else node.value
+        if node.tag.endswith(":null"):
+            return None
+        try:
+            return re.sub(r"\$\{(\w+)\}", lambda name: os.environ[name[1]], node.value)
+        except KeyError as error:
+            raise UserError(f"{path}:{lines[location]}: the environment variable {error} is not set") from None
     is_list = isinstance(node, yaml.SequenceNode)
     children: dict[int | str, Any] = {}
     for index, entry in enumerate(node.value):

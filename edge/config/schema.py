@@ -44,18 +44,29 @@ class Section(BaseModel):
 class Mount(Section):
     """From the nose on a drone, and from true north on a tower. Down is negative."""
 
-    yaw_deg: float = Field(0.0, ge=-360, le=360)
-    pitch_deg: float = Field(0.0, ge=-90, le=90)
-    roll_deg: float = Field(0.0, ge=-180, le=180)
+    yaw_deg: float = Field(default=0.0, ge=-360, le=360)
+    pitch_deg: float = Field(default=0.0, ge=-90, le=90)
+    roll_deg: float = Field(default=0.0, ge=-180, le=180)
 
 
-class CameraConfig(Section):
+class Login(Section):
+    username: str | None = None
+    password: str | None = Field(default=None, repr=False)
+    password_file: FilePath | None = None
+
+    def read_password(self) -> str | None:
+        if self.password_file:
+            return self.password_file.read_text("utf-8-sig", "replace").rstrip("\r\n")
+        return self.password
+
+
+class CameraConfig(Login):
     id: Name = "main"
     source: PathOrAddress
-    hfov_deg: float | None = Field(None, gt=0, lt=180)
+    hfov_deg: float | None = Field(default=None, gt=0, lt=180)
     lens: FilePath | None = None
     mount: Mount | None = None
-    interval_s: float | None = Field(None, gt=0, le=86_400)
+    interval_s: float | None = Field(default=None, gt=0, le=86_400)
 
 
 class Site(Section):
@@ -68,11 +79,9 @@ class MavlinkConfig(Section):
     url: PathOrAddress
 
 
-class MqttConfig(Section):
+class MqttConfig(Login):
     url: str = Field(repr=False)
     protocol: Literal["5", "3.1.1"] = "5"
-    username: str | None = None
-    password_file: FilePath | None = None
     ca_file: FilePath | None = None
 
 
@@ -89,7 +98,7 @@ class ModelConfig(Section):
 class Config(Section):
     device_id: Name = Field(default_factory=lambda: re.sub(r"[^\w.-]", "-", socket.gethostname())[:64])
     profile: Annotated[Literal["uav", "tower"], AnyCase] = "uav"
-    cameras: list[CameraConfig] = Field([], max_length=MAX_CAMERAS)
+    cameras: list[CameraConfig] = Field(default=[], max_length=MAX_CAMERAS)
     site: Site | None = None
     mavlink: MavlinkConfig | None = None
     terrain: FilePath | None = None

@@ -43,14 +43,16 @@ class Analyser:
         ]
 
 
-def map_in_order(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[tuple[Item, Result]]:
+def map_in_order(
+    work: Callable[[Item], Result], items: Iterable[Item], *, live: bool = False
+) -> Iterator[tuple[Item, Result]]:
     """Work on a few items at once, while another thread fetches the next.
 
     Unlike `Executor.map`, this reads only a little ahead, and yields a result without waiting for a slow camera's
-    next frame.
+    next frame. Live items are fetched only when a worker is free, so that none goes stale in a queue.
     """
     pending: queue.Queue[tuple[Item, Future[Result]] | BaseException | None] = queue.Queue()
-    room, abandoned = threading.Semaphore(2 * STREAMS), threading.Event()
+    room, abandoned = threading.Semaphore(STREAMS - 1 if live else 2 * STREAMS), threading.Event()
 
     def feed() -> None:
         try:

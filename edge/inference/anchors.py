@@ -30,4 +30,4 @@ def anchor_grid(height_px: int, width_px: int) -> tuple[np.ndarray, np.ndarray]:
 
 def decode_xyxy(distances: Array, centres_px: Array, steps_px: Array) -> Array:
     """Boxes in network pixels, for NumPy arrays and torch tensors alike."""
-    return centres_px + distances * steps_px  # type: ignore[operator,no-any-return]
+    return centres_px + distances * steps_px  # type: ignore[operator]

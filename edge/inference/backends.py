@@ -56,7 +56,8 @@ def open_backend(model: ModelConfig, profile: str) -> Backend:
 
 
 def _open_cpu(bundle: Bundle, profile: str, name: str, precision: str | None) -> Backend:
-    precision = precision or ("int8" if graph_file("detector", "int8-cpu") in bundle else "fp32")
+    has_int8 = all(graph_file(network, "int8-cpu") in bundle for network in NETWORKS)
+    precision = precision or ("int8" if has_int8 else "fp32")
     title, runner = CPU_RUNNERS[name]
     graphs = (bundle.read(graph_file(network, precision.replace("int8", "int8-cpu"))) for network in NETWORKS)
     description = f"{title} {precision.upper()} on the CPU, {STREAMS} frames at a time"

@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from edge.errors import UserError
 
-class GpuError(Exception):
+
+class GpuError(UserError):
     """The GPU, TensorRT or an engine cannot be used. The message says why."""
 
 

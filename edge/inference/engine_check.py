@@ -26,7 +26,7 @@ def check_engines(engines: tuple[Infer, Infer], references: tuple[Infer, Infer],
         matches = iou_matrix(wanted.boxes_xyxy, found.boxes_xyxy) >= MIN_IOU
         matches &= wanted.class_ids[:, None] == found.class_ids
         matches &= np.abs(wanted.scores[:, None] - found.scores) <= SCORE_TOLERANCE
-        kept.extend(matches.any(axis=1))
+        kept += [row.any() for row in matches]
         for box in wanted.boxes_xyxy:
             crop = crop_box(frame, box)[None]
             true_embedding = references[1](crop)

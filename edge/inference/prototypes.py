@@ -8,4 +8,4 @@ from edge.inference.anchors import Array
 def prototype_logits(embeddings: Array, prototypes: Array) -> Array:
     """Minus the squared Euclidean distance, (n, d) and (classes, d) to (n, classes), for NumPy and torch alike."""
     difference: Any = embeddings[:, None] - prototypes[None]  # type: ignore[index]
-    return -(difference * difference).sum(-1)  # type: ignore[no-any-return]
+    return -(difference * difference).sum(-1)

@@ -12,8 +12,8 @@ from pymavlink.dialects.v20 import common as mavlink
 MAX_AGE_S = 2.0
 UNKNOWN_HEADING = 65535
 METRES_PER_DEG = 111_320.0
-# Anything earlier is an autopilot's uptime, not a date.
-EARLIEST_UTC_S = 1e9
+# From 2001 to 2096. Anything else is an autopilot's uptime or a fault, not a date.
+EARLIEST_UTC_S, LATEST_UTC_S = 1e9, 4e9
 
 Sample = tuple[float, ...]
 
@@ -58,7 +58,7 @@ class Track:
         if kind == "GPS_RAW_INT":
             # ArduPilot goes on sending its last position after the fix is lost.
             self._has_fix = message.fix_type >= mavlink.GPS_FIX_TYPE_3D_FIX
-        elif kind == "SYSTEM_TIME" and message.time_unix_usec / 1e6 > EARLIEST_UTC_S:
+        elif kind == "SYSTEM_TIME" and EARLIEST_UTC_S < message.time_unix_usec / 1e6 < LATEST_UTC_S:
             self.utc_minus_clock_s = message.time_unix_usec / 1e6 - clock_s
         elif kind == "ATTITUDE" and math.isfinite(message.yaw + message.pitch + message.roll):
             self._append(self._attitudes, (clock_s, *map(math.degrees, (message.yaw, message.pitch, message.roll))))

@@ -48,6 +48,13 @@ def read_split(data_yaml: Path, split: str) -> list[Sample]:
     return [Sample(path, *_read_labels(label_path(path), labels), weights.get(path, 1.0)) for path in paths]
 
 
+def read_negatives(folder: Path, total_weight: float) -> list[Sample]:
+    """Pictures that hold no fire or smoke."""
+    paths = list_pictures(folder, recursive=True)
+    no_boxes = np.zeros(0, np.int64), np.zeros((0, 4), np.float32)
+    return [Sample(path, *no_boxes, total_weight / len(paths)) for path in paths]
+
+
 def label_path(picture: Path) -> Path:
     """The picture's path with its last `images` folder changed to `labels`."""
     before, found, after = picture.absolute().as_posix().rpartition("/images/")

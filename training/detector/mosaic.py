@@ -14,6 +14,8 @@ from training.picture_cache import PictureCache
 # A sample's long side, as a share of the canvas's width.
 SINGLE_ZOOM = (0.7, 1.4)
 MOSAIC_ZOOM = (0.45, 1.2)
+# Past this a thumbnail is mostly blur, which the network would learn to tell sources apart by.
+MAX_ENLARGEMENT = 3.5
 MAX_TURN_DEG = 4.0
 MIN_VISIBLE_SHARE = 0.15
 MIN_SIDE_PX = 2.0
@@ -45,7 +47,7 @@ def _place(
 ) -> tuple[np.ndarray, np.ndarray]:
     picture_wh = np.array(picture.shape[1::-1])
     corners = (sample.boxes_xyxy[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2)) * picture_wh
-    zoom = long_side_px / picture_wh.max()
+    zoom = min(long_side_px / picture_wh.max(), MAX_ENLARGEMENT)
     if len(corners):
         largest_px = zoom * math.sqrt((corners[:, 2] - corners[:, 0]).prod(axis=1).max())
         zoom *= np.clip(SMALL_BOX_PX / max(largest_px, 1.0), 1.0, 2.0)

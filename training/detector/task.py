@@ -1,5 +1,6 @@
 """What the training loop needs to train TCA-YOLO."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from edge.inference.detector import Detector, Infer
 from edge.inference.preprocess import SIZE_STEP_PX
-from training.detector.dataset import read_split
+from training.detector.dataset import read_negatives, read_split
 from training.detector.loss import detection_loss
 from training.detector.mosaic import compose
 from training.detector.scoring import SCORING_MIN_SCORE, coco_scores
@@ -19,6 +20,8 @@ from training.picture_cache import PictureCache
 CANVAS_SHARE_BY_PROGRESS = ((0.0, 0.3, 0.8), (0.55, 0.6, 1.0))
 MOSAIC_CHANCE_BY_PROGRESS = ((0.0, 0.7, 0.9), (0.6, 0.6, 0.2))
 CANVAS_ASPECTS = (0.6, 0.75, 0.75, 0.9)
+# Draws from the fire-free folders, all together, for each draw from the data set.
+NEGATIVES_PER_SAMPLE = 0.12
 LEARNING_RATE = 2e-3
 PRETRAINED_LR_SHARE = 0.3
 WEIGHT_DECAY = 0.05
@@ -27,9 +30,12 @@ WEIGHT_DECAY = 0.05
 class DetectorTask:
     metric = "mAP50"
 
-    def __init__(self, data_yaml: Path, long_side_px: int, batch_size: int):
+    def __init__(self, data_yaml: Path, long_side_px: int, batch_size: int, negatives: Sequence[Path] = ()):
         self.train, self.val = read_split(data_yaml, "train"), read_split(data_yaml, "val")
         self.long_side_px, self.batch_size = long_side_px, batch_size
+        boxed_weight = sum(sample.weight for sample in self.train)
+        for folder in negatives:
+            self.train += read_negatives(folder, NEGATIVES_PER_SAMPLE * boxed_weight / len(negatives))
         weights = np.array([sample.weight for sample in self.train])
         self.chances = weights / weights.sum()
         self.cache = PictureCache()

@@ -13,7 +13,7 @@ from edge.errors import UserError
 from edge.inference.detector import Infer
 from edge.inference.preprocess import shrink_crop
 from edge.inference.prototypes import prototype_logits
-from edge.pictures import list_classes
+from edge.pictures import PictureClass, draw_evenly, list_classes
 from training.colour import jitter_colour
 from training.networks.abpnet import AbpNet
 from training.picture_cache import PictureCache
@@ -25,13 +25,13 @@ LEARNING_RATE, WEIGHT_DECAY = 1e-3, 0.05
 BLUR_CHANCE = 0.3
 
 
-def episode_classes(roots: Sequence[Path]) -> list[list[Path]]:
+def episode_classes(roots: Sequence[Path]) -> list[PictureClass]:
     classes = list_classes(roots)
     if len(classes) < 2:
         raise UserError(f"{roots[0]}: episodes need at least two class folders")
-    for name, paths in classes.items():
-        if len(paths) < SHOTS + QUERIES:
-            raise UserError(f"class '{name}' has {len(paths)} pictures; an episode needs {SHOTS + QUERIES}")
+    for name, folders in classes.items():
+        if (count := sum(map(len, folders))) < SHOTS + QUERIES:
+            raise UserError(f"class '{name}' has {count} pictures; an episode needs {SHOTS + QUERIES}")
     return list(classes.values())
 
 
@@ -45,9 +45,9 @@ class VerifierTask:
     def batch(self, rng: np.random.Generator, progress: float) -> tuple[np.ndarray, ...]:
         """One episode, class by class: the shots, then the queries."""
         crops = [
-            _augment(self.cache[self.train[way][index]], rng)
+            _augment(self.cache[path], rng)
             for way in rng.permutation(len(self.train))[:WAYS]
-            for index in rng.choice(len(self.train[way]), SHOTS + QUERIES, replace=False)
+            for path in draw_evenly(self.train[way], SHOTS + QUERIES, rng)
         ]
         return (np.stack(crops),)
 
@@ -58,7 +58,7 @@ class VerifierTask:
 
     def score(self, infer: Infer) -> float:
         rng = np.random.default_rng(0)
-        chosen = ([paths[i] for i in rng.permutation(len(paths))[:SCORING_PICTURES_PER_CLASS]] for paths in self.val)
+        chosen = (draw_evenly(folders, SCORING_PICTURES_PER_CLASS, rng) for folders in self.val)
         embeddings = [infer(np.stack([shrink_crop(self.cache[path]) for path in paths])) for paths in chosen]
         correct = []
         for _ in range(SCORING_EPISODES):

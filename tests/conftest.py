@@ -1,0 +1,52 @@
+import os
+
+import cv2
+import pytest
+from hypothesis import settings
+
+from edge.simulation.scene import sample_frames
+from tests.helpers import ROOT, Mosquitto, write_video
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _own_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "xdg-state"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "xdg-cache"))
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        assert not os.environ.get("CI"), f"CI must have {folder}"
+        pytest.skip("needs real footage in ../shared/data, which may not be redistributed")
+    return folder
+
+
+@pytest.fixture
+def mosquitto(tmp_path):
+    broker = Mosquitto(tmp_path)
+    yield broker
+    broker.stop()
+
+
+@pytest.fixture(scope="session")
+def fire_frames():
+    return list(sample_frames(30))
+
+
+@pytest.fixture(scope="session")
+def fire_video(tmp_path_factory, fire_frames):
+    """Three seconds of the rendered fire."""
+    return write_video(tmp_path_factory.mktemp("video") / "fire.avi", fire_frames)
+
+
+@pytest.fixture(scope="session")
+def fire_folder(tmp_path_factory, fire_frames):
+    folder = tmp_path_factory.mktemp("pictures")
+    for index, frame in enumerate(fire_frames[:12]):
+        cv2.imwrite(str(folder / f"frame{index}.jpg"), frame)
+    return folder

@@ -1,0 +1,78 @@
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+import torch
+
+from convert.export import export_checkpoint
+from edge.bundle import DEFAULT_BUNDLE, SUPPORT_FILE, Bundle, graph_file
+from edge.inference.cpu import OnnxRuntimeRunner, OpenVinoRunner
+from edge.inference.engines import read_engines
+from edge.inference.preprocess import letterbox, shrink_crop
+from tests.helpers import ROOT, emberwatch, json_lines
+from training.checkpoint import load_network, save_network
+from training.networks.abpnet import AbpNet
+from training.networks.tca_yolo import DetectorSpec, TcaYolo
+
+WEIGHTS = ROOT / "training" / "weights"
+
+
+def relative_error(infer, network, images):
+    with torch.no_grad():
+        expected = network(torch.from_numpy(images)).numpy()
+    return np.linalg.norm(infer(images) - expected) / np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("runner", [OnnxRuntimeRunner, OpenVinoRunner])
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-5), ("fp16", 5e-3), ("int8", 0.1), ("int8-cpu", 0.1)])
+def test_the_bundled_graphs_match_pytorch(fire_frames, runner, precision, tolerance):
+    bundle, frames = Bundle.open(), fire_frames[::15]
+    detector = runner(bundle.read(graph_file("detector", precision)))
+    network = load_network(WEIGHTS / "detector.safetensors", TcaYolo)
+    for views, long_side_px in ((frames, 640), ([frames[1][:, 450:750]], 352)):
+        images = np.stack([letterbox(view, long_side_px)[0] for view in views])
+        assert relative_error(detector, network, images) < tolerance
+    verifier = runner(bundle.read(graph_file("verifier", precision)))
+    crops = np.stack([shrink_crop(frame) for frame in frames])
+    assert relative_error(verifier, load_network(WEIGHTS / "verifier.safetensors", AbpNet), crops) < tolerance
+
+
+def test_the_papers_preset_exports_without_this_machines_paths(tmp_path, fire_frames):
+    torch.manual_seed(0)
+    network, images = TcaYolo(DetectorSpec("paper")), letterbox(fire_frames[0], 160)[0][None]
+    # Batch norm needs real statistics, or a random network's output hardly depends on its input.
+    with torch.no_grad():
+        for _ in range(60):
+            network(torch.from_numpy(images))
+    save_network(tmp_path / "paper.safetensors", network.eval())
+    graph = export_checkpoint("detector", tmp_path / "paper.safetensors").SerializeToString()
+    assert relative_error(OnnxRuntimeRunner(graph), network, images) < 1e-4
+    assert str(ROOT).encode() not in graph
+
+
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_real_engines_of_both_networks_build_with_no_gpu(tmp_path, precision):
+    result = emberwatch("convert", "--precision", precision, "--target", "rtx30", "--out", tmp_path)
+    assert result.stdout.split() == [str(tmp_path / f"{name}.{precision}.engine") for name in ("detector", "verifier")]
+    record, plans = read_engines(tmp_path, precision)
+    assert (record.model, record.library, record.target) == (Bundle.open().model_id, "tensorrt_rtx", "rtx30")
+    for name, plan in plans.items():
+        # An engine holds at least the weights.
+        weights = onnx.load(DEFAULT_BUNDLE / graph_file(name, precision)).graph.initializer
+        assert len(plan) > sum(len(tensor.raw_data) for tensor in weights)
+
+
+def test_a_checkpoint_becomes_a_bundle_that_alerts(tmp_path, fire_folder):
+    emberwatch("convert", "--detector", WEIGHTS / "detector.safetensors", "--images", fire_folder, "--out", tmp_path)
+    bundle = Bundle.open(tmp_path)
+    assert bundle.manifest.sha256.keys() == Bundle.open().manifest.sha256.keys()
+    assert json_lines(emberwatch("run", fire_folder, "--bundle", tmp_path))[0]["model"] == bundle.model_id
+
+
+def test_a_new_verifier_drops_what_was_fitted_to_the_old_one(tmp_path, fire_folder):
+    folder = shutil.copytree(DEFAULT_BUNDLE, tmp_path / "bundle")
+    emberwatch("convert", "--verifier", WEIGHTS / "verifier.safetensors", "--bundle", folder, "--out", folder)
+    assert not (folder / SUPPORT_FILE).exists()
+    assert not (folder / graph_file("verifier", "int8")).exists()
+    assert "calibrate support" in emberwatch("run", fire_folder, "--bundle", folder, ok=False).stderr

@@ -1,0 +1,165 @@
+"""The device's commands, run as users run them."""
+
+import json
+import os
+import re
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+
+from tests.helpers import EMBERWATCH, emberwatch, json_lines, wait_until, write_video
+
+ALERT_KEYS = {
+    *("schema", "incident_id", "revision", "state", "device_id", "camera_id", "label", "confidence", "captured_at"),
+    *("time_source", "frame", "box_xyxy", "verifier", "observer", "bearing_deg", "target", "drill", "replay", "model"),
+}
+
+
+def test_run_alerts_with_no_broker_or_autopilot_and_keeps_no_state(fire_video, tmp_path):
+    result = emberwatch("run", fire_video)
+    alerts = json_lines(result)
+    assert set(alerts[0]) == ALERT_KEYS
+    assert [alert["state"] for alert in alerts].count("open") == 1
+    assert (alerts[0]["observer"], alerts[0]["bearing_deg"], alerts[0]["replay"]) == (None, None, True)
+    assert "OpenVINO INT8" in result.stderr
+    assert "frames: 30 " in result.stderr
+    assert not (tmp_path / "xdg-state").exists()
+
+
+def test_a_replay_raises_the_same_alerts_under_new_ids(fire_video):
+    first, second = (json_lines(emberwatch("run", fire_video)) for _ in range(2))
+    assert first[0]["incident_id"] != second[0]["incident_id"]
+    for alert in first + second:
+        del alert["incident_id"], alert["captured_at"]
+    assert first == second
+
+
+def test_an_empty_sky_raises_nothing(tmp_path):
+    video = write_video(tmp_path / "sky.avi", [np.full((240, 320, 3), (220, 160, 100), np.uint8)] * 30)
+    assert emberwatch("run", video).stdout == ""
+
+
+def test_a_tower_reports_its_site_and_a_bearing_for_each_camera(fire_folder, tmp_path):
+    (tmp_path / "tower.yaml").write_text(f"""
+        device_id: ridge-7
+        profile: tower
+        cameras:
+          - {{id: north, source: {fire_folder}, hfov_deg: 65, mount: {{yaw_deg: 0, pitch_deg: -9}}}}
+          - {{id: west, source: {fire_folder}, hfov_deg: 65, mount: {{yaw_deg: 270, pitch_deg: -9}}}}
+        site: {{lat_deg: 33.4008, lon_deg: -117.1905, alt_msl_m: 488}}
+    """)
+    alerts = json_lines(emberwatch("run", "--config", tmp_path / "tower.yaml"))
+    north, west = (next(alert for alert in alerts if alert["camera_id"] == name) for name in ("north", "west"))
+    site = {"lat_deg": 33.4008, "lon_deg": -117.1905, "alt_msl_m": 488, "heading_deg": None, "age_s": None}
+    assert north["observer"] == site
+    # The rendered fire is 7 degrees right of the camera's axis, and its smoke leans further.
+    assert 5 < north["bearing_deg"] < 15
+    assert west["bearing_deg"] == pytest.approx(270 + north["bearing_deg"], abs=0.02)
+    assert north["incident_id"] != west["incident_id"]
+
+
+def test_alerts_outlast_a_missing_broker_in_the_state_folder(fire_video, mosquitto, tmp_path):
+    options = "--mqtt", mosquitto.url, "--state-dir", tmp_path / "state"
+    offline = emberwatch("run", fire_video, *options)
+    assert "did not reach the broker" in offline.stderr
+    received = mosquitto.start_open().subscribe()
+    emberwatch("run", write_video(tmp_path / "dark.avi", [np.zeros((64, 64, 3), np.uint8)] * 2), *options)
+    printed = json_lines(offline)
+    wait_until(lambda: len(received) == 2 * len(printed))
+    assert [json.loads(payload) for topic, payload in received if topic.endswith("/alerts")] == printed
+
+
+def test_detect_gives_source_pixels_at_any_size(fire_frames, tmp_path):
+    for name, zoom in (("a.png", 1), ("b.PNG", 3)):
+        cv2.imwrite(str(tmp_path / name), cv2.resize(fire_frames[20], None, fx=zoom, fy=zoom))
+    small, large = json_lines(emberwatch("detect", tmp_path, "--jsonl"))
+    assert (small["source"], small["frame"]) == (str(tmp_path / "a.png"), 0)
+    boxes = [next(each["box_xyxy"] for each in row["detections"] if each["label"] == "fire") for row in (small, large)]
+    assert np.array(boxes[1]) / 3 == pytest.approx(boxes[0], abs=6)
+
+
+def test_detect_numbers_every_frame_of_a_video(fire_video):
+    rows = json_lines(emberwatch("detect", fire_video, "--jsonl", "--min-score", "1"))
+    assert [(row["frame"], row["detections"]) for row in rows] == [(index, []) for index in range(30)]
+
+
+def test_detect_prints_a_table_and_saves_pictures(fire_folder, tmp_path):
+    result = emberwatch("detect", fire_folder / "frame3.jpg", "--save", tmp_path / "out")
+    assert re.search(r"0  fire +0\.\d\d  \d+ \d+ \d+ \d+ +\S+frame3.jpg", result.stdout)
+    assert cv2.imread(str(tmp_path / "out/000000-frame3.jpg")).shape == (540, 960, 3)
+
+
+def test_a_folder_named_like_a_usb_camera_is_a_folder(fire_folder, tmp_path):
+    shutil.copytree(fire_folder, tmp_path / "2024")
+    assert json_lines(emberwatch("run", "2024", cwd=tmp_path))[0]["replay"]
+
+
+def test_the_demo_delivers_an_alert_and_leaves_a_picture(tmp_path):
+    alert = json_lines(emberwatch("demo", cwd=tmp_path))[-1]
+    assert alert["drill"]
+    assert alert["observer"]["alt_msl_m"] == 558
+    assert 95 < alert["bearing_deg"] < 108
+    assert cv2.imread(str(tmp_path / "emberwatch-demo.jpg")).shape == (540, 960, 3)
+
+
+@pytest.mark.parametrize("backend", ["openvino", "onnxruntime"])
+def test_nothing_reaches_the_network_or_the_home_folder_unasked(fire_video, tmp_path, backend):
+    home, trace = tmp_path / "home", tmp_path / "trace"
+    home.mkdir()
+    strace = ["strace", "--seccomp-bpf", "-f", "-e", "trace=connect,sendto,sendmsg,sendmmsg", "-o", trace]
+    # A bare environment, because the libraries hold their reports back when they see CI variables.
+    environment = {"HOME": str(home), "PATH": os.environ["PATH"]}
+    emberwatch("run", fire_video, "--backend", backend, command=[*strace, *EMBERWATCH], env=environment)
+    assert "exited with 0" in trace.read_text()
+    assert "AF_INET" not in trace.read_text()
+    assert list(home.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("run absent.mp4", "absent.mp4: No such file"),
+        ("run notes.mp4", "notes.mp4: not a video"),
+        ("run notes.txt", "notes.txt: not a video"),
+        ("run notes.jpg", "notes.jpg: not a picture"),
+        ("run empty.avi", "empty.avi: not a video"),
+        ("run nothing", "nothing: no pictures"),
+        ("run", "nothing to watch"),
+        ("run /dev/video63", "no video from camera /dev/video63"),
+        ("run rtsp://", "names no valid host"),
+        ("run rtps://admin:s3cret@127.0.0.1/a", "must start with rtsp://"),
+        ("run rtsp:/admin:s3cret@127.0.0.1/a", "No such file"),
+        ("run VIDEO --config absent.yaml", "'absent.yaml' does not exist"),
+        ("run VIDEO --config typo.yaml", "typo.yaml:2: unknown key 'profle'; the nearest valid key is 'profile'"),
+        ("run VIDEO --mqtt http://127.0.0.1", "must start with mqtt://"),
+        ("run VIDEO --mqtt user:s3cret@127.0.0.1:1883", "must start with mqtt://"),
+        ("run VIDEO --mqtt mqtt://user:s3cret@127.0.0.1:99999", "port is not valid"),
+        ("run VIDEO --mqtt mqtt://user:s3cret/x@127.0.0.1", "port is not valid"),
+        ("run VIDEO --mavlink udpin:127.0.0.1", "bad MAVLink URL"),
+        ("run VIDEO --mavlink absent.tlog", "absent.tlog: No such file"),
+        ("run VIDEO --mavlink notes.txt", "not a MAVLink .tlog"),
+        ("run VIDEO --bundle nothing", "not a model bundle"),
+        ("run VIDEO --profile boat", "'boat' is not one of"),
+        ("detect absent.jpg", "'absent.jpg' does not exist"),
+        ("detect notes.jpg", "notes.jpg: not a picture"),
+        ("detect notes.mp4", "notes.mp4: not a video"),
+        ("convert --target rtx30", "give --out"),
+        ("convert --detector notes.txt --out b", "not a safetensors checkpoint"),
+        ("calibrate int8 nothing --out b", "no pictures"),
+        ("eval --data typo.yaml", "needs the keys 'names' and 'val'"),
+        ("fly", "No such command"),
+    ],
+)
+def test_bad_input_is_one_clear_line(arguments, cause, fire_video, tmp_path):
+    for name in ("notes.mp4", "notes.txt", "notes.jpg"):
+        (tmp_path / name).write_text("These are only notes.\n" * 500)
+    (tmp_path / "empty.avi").touch()
+    (tmp_path / "nothing").mkdir()
+    (tmp_path / "typo.yaml").write_text("device_id: a\nprofle: tower\n")
+    result = emberwatch(*arguments.replace("VIDEO", str(fire_video)).split(), cwd=tmp_path, ok=False)
+    (line,) = result.stderr.splitlines()
+    assert cause in line
+    assert "s3cret" not in line
+    assert result.stdout == ""

@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edge.alerts.incidents import IncidentTracker
+from edge.bundle import Thresholds
+from edge.cameras.frame import Frame
+from edge.inference.analysis import Finding
+from edge.inference.verifier import Verdict
+from edge.profiles import PROFILES
+from edge.telemetry.locator import Capture
+from edge.telemetry.track import Pose
+
+IMAGE = np.zeros((360, 640, 3), np.uint8)
+THRESHOLDS = Thresholds(alert_evidence=0.3, min_smoke_probability=0.05)
+
+
+def fire(box=(100, 200, 140, 240), score=0.6):
+    return Finding("fire", score, np.array(box, float))
+
+
+def smoke(box=(90, 60, 200, 205), score=0.6, probability=0.9):
+    verdict = Verdict("smoke" if probability > 0.5 else "cloud", max(probability, 1 - probability), probability)
+    return Finding("smoke", score, np.array(box, float), verdict)
+
+
+def play(findings_at, seconds, fps=10, profile="uav", pose_at=lambda _: None):
+    """(time, number, state, label) of each event."""
+    tracker, events = IncidentTracker(PROFILES[profile], THRESHOLDS), []
+    for index in range(round(seconds * fps)):
+        t = index / fps
+        for event in tracker.observe(Frame("main", index, IMAGE, t), Capture(t, "replay", pose_at(t)), findings_at(t)):
+            events.append((t, event.number, event.state, event.sighting.finding.label))
+    return events
+
+
+@pytest.mark.parametrize("fps", [5, 30, 120])
+def test_time_to_alert_does_not_depend_on_the_frame_rate(fps):
+    ((time_s, _, state, _),) = play(lambda _: [fire()], 10, fps)
+    assert state == "open"
+    assert time_s == pytest.approx(PROFILES["uav"].evidence_time_s * np.log(2), abs=0.15)
+
+
+def test_a_frame_a_minute_alerts_on_the_second_sighting_and_never_on_one():
+    assert play(lambda t: [smoke()] * (t >= 300), 480, 1 / 60, "tower") == [(360, 1, "open", "smoke")]
+    assert play(lambda t: [smoke(score=0.99)] * (t == 300), 900, 1 / 60, "tower") == []
+
+
+def test_a_glint_raises_nothing():
+    assert play(lambda t: [fire(score=0.95)] * (t % 5 < 0.15), 60) == []
+
+
+def test_flame_under_smoke_updates_the_same_incident():
+    events = play(lambda t: [smoke()] + [fire()] * (t > 5), 60)
+    assert [event[1:] for event in events] == [(1, "open", "smoke"), (1, "update", "fire")]
+
+
+def test_two_fires_are_two_incidents():
+    assert [event[1] for event in play(lambda _: [fire(), fire((500, 200, 540, 240))], 10)] == [1, 2]
+
+
+def test_a_fire_that_crosses_the_view_is_one_incident():
+    assert len(play(lambda t: [fire((100 * t, 200, 100 * t + 30, 230))], 6)) == 1
+
+
+def test_an_incident_bridges_a_gap_closes_after_a_long_one_and_can_start_anew():
+    events = play(lambda t: [fire()] * (t < 5 or 10 < t < 15 or t > 40), 45)
+    assert [event[1:3] for event in events] == [(1, "open"), (1, "closed"), (2, "open")]
+
+
+def test_a_late_position_is_an_update():
+    events = play(lambda _: [fire()], 20, pose_at=lambda t: Pose(47, 8, 500) if t >= 7 else None)
+    assert [event[:3] for event in events[1:]] == [(7, 1, "update")]
+
+
+def test_a_long_fire_is_announced_again_every_five_minutes():
+    assert [event[2] for event in play(lambda _: [fire()], 1000, fps=2)] == ["open"] + ["update"] * 3
+
+
+def test_only_a_low_smoke_probability_vetoes_not_the_nearest_class():
+    assert play(lambda _: [smoke(probability=0.01)], 30) == []
+    assert len(play(lambda _: [smoke(probability=0.2)], 30)) == 1
+
+
+def test_flame_inside_a_vetoed_cloud_alerts():
+    assert [event[3] for event in play(lambda t: [smoke(probability=0.01)] + [fire()] * (t > 5), 10)] == ["fire"]
+
+
+def test_growth_overrules_the_veto():
+    ((time_s, *_),) = play(lambda t: [smoke((100, 200 - 20 - 4 * t, 120 + 4 * t, 200), probability=0.01)], 30)
+    assert 3 < time_s < 8
+
+
+@given(st.lists(st.lists(st.tuples(st.integers(0, 600), st.integers(1, 200), st.floats(0.2, 1)), max_size=5)))
+def test_each_incident_opens_once_and_is_silent_after_it_closes(frames):
+    def findings_at(t):
+        return [fire((x, 9, x + side, 9 + side), score) for x, side, score in frames[round(t / 6)]]
+
+    events = play(findings_at, 6 * len(frames), fps=1 / 6)
+    for number in {event[1] for event in events}:
+        states = [event[2] for event in events if event[1] == number]
+        assert states[0] == "open"
+        assert "open" not in states[1:]
+        assert "closed" not in states[:-1]

@@ -1,0 +1,121 @@
+import shutil
+import threading
+from itertools import count
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors.numpy import load
+
+from edge.bundle import DEFAULT_BUNDLE, SUPPORT_FILE, Bundle
+from edge.config.schema import ModelConfig
+from edge.errors import UserError
+from edge.inference.analysis import Analyser, map_in_order
+from edge.inference.backends import open_backend
+from edge.inference.cpu import STREAMS
+from edge.inference.detections import decode_detections
+from edge.inference.preprocess import PAD_GREY, crop_box, letterbox
+from edge.inference.verifier import Verifier
+from edge.pictures import list_pictures, read_picture
+
+
+@pytest.fixture(scope="module")
+def backend():
+    return open_backend(ModelConfig(backend="openvino"), "uav")
+
+
+@given(st.integers(1, 1500), st.integers(1, 1500))
+def test_the_letterbox_holds_the_whole_picture_at_the_top_left(height, width):
+    canvas, scale_xyxy = letterbox(np.full((height, width, 3), 200, np.uint8), 640)
+    filled_h, filled_w = round(height / scale_xyxy[1]), round(width / scale_xyxy[0])
+    assert max(canvas.shape) == max(filled_h, filled_w) == 640
+    assert canvas.shape[0] % 32 == canvas.shape[1] % 32 == 0
+    assert (canvas[:filled_h, :filled_w] == 200).all()
+    assert (canvas == PAD_GREY).sum() == canvas.size - 3 * filled_h * filled_w
+
+
+@given(st.floats(0, 100), st.floats(0, 50), st.floats(0, 100), st.floats(0, 50))
+def test_any_box_in_the_frame_can_be_cropped(x1, y1, x2, y2):
+    box = [min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)]
+    assert crop_box(np.zeros((50, 100, 3), np.uint8), box).shape == (64, 64, 3)
+
+
+def test_decoding_scales_clips_and_suppresses_within_a_class():
+    output = np.full((6, 84), -20, np.float32)
+    # Cells 9 and 10 of the 8 px grid have centres (12, 12) and (20, 12), and a unit is 32 px.
+    output[:, 9] = [2, 1, 0.5, 0.25, 0.5, 0.25]
+    output[:, 10] = [0, -20, 0.75, 0.25, 0.25, 0.25]
+    found = decode_detections(output, (64, 64), (128, 128), np.full(4, 2.0), 0.25)
+    assert found.labels == ["fire", "smoke"]
+    assert found.scores == pytest.approx([0.8808, 0.7311], abs=1e-4)
+    assert found.boxes_xyxy.tolist() == [[0, 8, 56, 40]] * 2
+
+
+def test_the_verifier_takes_the_softmax_of_squared_distances_to_class_means():
+    support = {"smoke": np.array([[0.0], [2.0]]), "cloud": np.array([[4.0]])}
+    verify = Verifier(lambda crops: crops[:, 0, 0, :1].astype(np.float32), support)
+    verdicts = verify.judge([np.full((64, 64, 3), 3, np.uint8)] * 20)
+    assert len(verdicts) == 20
+    assert verdicts[0].label == "cloud"
+    assert verdicts[0].smoke_probability == pytest.approx(np.exp(-4) / (np.exp(-4) + np.exp(-1)))
+
+
+def test_only_smoke_is_verified(backend, fire_frames):
+    findings = Analyser(backend)(fire_frames[25])
+    assert {(each.label, each.verdict is not None) for each in findings} == {("fire", False), ("smoke", True)}
+
+
+@pytest.mark.parametrize("label", ["smoke", "cloud", "fog", "trees", "cliffs"])
+def test_the_bundled_support_set_fits_the_int8_verifier(backend, data, label):
+    verify = Verifier(backend.verifier, load(backend.bundle.read(SUPPORT_FILE)))
+    pictures = map(read_picture, list_pictures(data / "fewshot/scenes" / label)[:60])
+    verdicts = [verify(picture, np.array([[0, 0, *picture.shape[1::-1]]]))[0] for picture in pictures]
+    assert np.mean([verdict.label == label for verdict in verdicts]) > 0.7
+
+
+def test_shapes_beyond_the_fixed_ones_give_the_same_output(fire_frames):
+    crowded, fresh = (open_backend(ModelConfig(backend="openvino", precision="fp32"), "uav") for _ in range(2))
+    for height in (32, 64, 96):
+        crowded.detector(np.zeros((1, height, 64, 3), np.uint8))
+    images = letterbox(fire_frames[0], 320)[0][None]
+    np.testing.assert_allclose(crowded.detector(images), fresh.detector(images), atol=1e-3)
+
+
+def test_a_damaged_bundle_is_named(tmp_path):
+    shutil.copytree(DEFAULT_BUNDLE, tmp_path / "bundle")
+    (tmp_path / "bundle" / SUPPORT_FILE).write_bytes(b"cut")
+    with pytest.raises(UserError, match=r"support\.safetensors: damaged"):
+        Bundle.open(tmp_path / "bundle").read(SUPPORT_FILE)
+
+
+def test_results_keep_their_order_and_a_reading_error_comes_after_them():
+    def items():
+        yield from range(50)
+        raise UserError("cut")
+
+    results = map_in_order(lambda item: -item, items())
+    assert [next(results) for _ in range(50)] == [(item, -item) for item in range(50)]
+    with pytest.raises(UserError, match="cut"):
+        next(results)
+
+
+def test_a_result_does_not_wait_for_the_next_frame():
+    seen = threading.Event()
+
+    def slow_camera():
+        yield 1
+        yield seen.wait(20)
+
+    results = map_in_order(bool, slow_camera())
+    next(results)
+    seen.set()
+    assert list(results) == [(True, True)]
+
+
+def test_live_frames_are_not_read_ahead():
+    camera = count()
+    results = map_in_order(abs, camera, live=True)
+    next(results)
+    results.close()
+    assert next(camera) <= STREAMS

@@ -1,0 +1,66 @@
+from itertools import product
+
+import pytest
+import torch
+
+from edge.inference.anchors import anchor_grid
+from training.networks.abpnet import AbpNet, VerifierSpec
+from training.networks.attention import (
+    AdaptiveFusion,
+    BlockAttention,
+    CoordinateAttention,
+    TransformerBlock,
+)
+from training.networks.tca_yolo import DetectorSpec, TcaYolo
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+def count(network, kind):
+    return sum(isinstance(module, kind) for module in network.modules())
+
+
+@pytest.mark.parametrize(
+    "spec", [*(DetectorSpec("small", *on) for on in product([0, 1], repeat=3)), DetectorSpec("paper")]
+)
+def test_each_part_can_be_switched_and_any_multiple_of_32_runs(spec):
+    network = TcaYolo(spec).eval()
+    parts = [count(network, kind) for kind in (TransformerBlock, CoordinateAttention, AdaptiveFusion)]
+    assert parts == [spec.transformer, 3 * spec.coordinate_attention, 3 * spec.asff]
+    assert bool(count(network, torch.nn.SiLU)) == (spec.preset == "paper")
+    for height, width in ((32, 32), (96, 160), (224, 64)):
+        output = network(torch.zeros(1, height, width, 3, dtype=torch.uint8))
+        assert output.shape == (1, 6, len(anchor_grid(height, width)[0]))
+
+
+def test_self_attention_is_the_standard_one():
+    block, x = TransformerBlock(64, torch.nn.ReLU).eval(), torch.randn(2, 64, 3, 5)
+    placed = x + block.position(x)
+    query, key, value = (part.reshape(2, 2, 32, 15).transpose(2, 3) for part in block.qkv(placed).chunk(3, dim=1))
+    attended = torch.nn.functional.scaled_dot_product_attention(query, key, value).transpose(2, 3).reshape(x.shape)
+    expected = placed + block.project(attended)
+    torch.testing.assert_close(block(x), expected + block.mlp(expected))
+
+
+def test_coordinate_attention_is_a_row_gate_times_a_column_gate():
+    x = torch.rand(1, 8, 5, 7) + 0.5
+    gates = CoordinateAttention(8, torch.nn.ReLU).eval()(x) / x
+    torch.testing.assert_close(gates * gates[:, :, :1, :1], gates[:, :, :, :1] * gates[:, :, :1, :])
+
+
+@pytest.mark.parametrize("level", [0, 1, 2])
+def test_fusion_weights_sum_to_one(level):
+    fusion = AdaptiveFusion(level, (4, 4, 4), torch.nn.ReLU)
+    for adapt in fusion.adapt:
+        adapt[1] = torch.nn.Identity()
+    fused = fusion([torch.full((1, 4, 8 >> source, 12 >> source), 3.0) for source in range(3)])
+    torch.testing.assert_close(fused, torch.full((1, 4, 8 >> level, 12 >> level), 3.0))
+
+
+def test_abpnet_has_cbam_in_its_first_and_fourth_blocks():
+    network = AbpNet(VerifierSpec())
+    assert [count(block, BlockAttention) for block in network.blocks] == [1, 0, 0, 1]
+    assert network(torch.zeros(2, 64, 64, 3, dtype=torch.uint8)).shape == (2, 1024)

@@ -1,0 +1,107 @@
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from edge.errors import UserError
+from tests.helpers import emberwatch
+from training import loop
+from training.checkpoint import load_network, read_tensors
+from training.detector.task import DetectorTask, detector_optimizer
+from training.loop import RESUME_FILE, WEIGHTS_FILE, Run, Trainer
+from training.networks.abpnet import AbpNet, VerifierSpec
+from training.networks.backbones import load_imagenet_weights, mobilenet_stages
+from training.networks.tca_yolo import DetectorSpec, TcaYolo
+from training.verifier.task import VerifierTask, verifier_optimizer
+
+
+@pytest.fixture
+def class_folders(tmp_path):
+    rng = np.random.default_rng(0)
+    for channel, name in enumerate(["blue", "green", "red"]):
+        (tmp_path / "classes" / name).mkdir(parents=True)
+        for index in range(12):
+            image = rng.integers(0, 128, (40, 40, 3), np.uint8)
+            image[..., channel] += 100
+            cv2.imwrite(str(tmp_path / "classes" / name / f"{index}.png"), image)
+    return tmp_path / "classes"
+
+
+def test_the_detector_learns_squares_from_scratch(boxes_yaml, tmp_path):
+    options = "--no-pretrained", "--size", 128, "--batch", 8, "--steps", 300
+    result = emberwatch("train", "detector", "--data", boxes_yaml, "--out", tmp_path, *options)
+    assert float(result.stdout.split()[-1]) > 70
+    assert "100%" in result.stderr
+    assert load_network(tmp_path / WEIGHTS_FILE, TcaYolo).spec == DetectorSpec()
+
+
+def test_the_time_budget_ends_a_verifier_run(class_folders, tmp_path):
+    options = "--data", class_folders, "--val", class_folders, "--out", tmp_path / "run", "--minutes", 0.03
+    assert float(emberwatch("train", "verifier", *options).stdout.split()[-1]) > 90
+    assert "add --resume" in emberwatch("train", "verifier", *options, ok=False).stderr
+    with pytest.raises(UserError, match="holds AbpNet, where the weights of TcaYolo"):
+        load_network(tmp_path / "run" / WEIGHTS_FILE, TcaYolo)
+
+
+def test_a_resumed_run_ends_exactly_as_an_unbroken_one(class_folders, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "SAVE_EVERY_S", 0)
+
+    def trainer(name, **options):
+        torch.manual_seed(0)
+        network, run = AbpNet(VerifierSpec()), Run(tmp_path / name, minutes=1e9, steps=6, **options)
+        task = VerifierTask([class_folders], [class_folders])
+        task.score = lambda _infer: 0.0
+        return Trainer(network, verifier_optimizer(network), task, run)
+
+    trainer("whole").train()
+    broken = trainer("broken")
+    loss = broken.task.loss
+    broken.task.loss = lambda *batch: loss(*batch) if broken.step < 3 else 1 / 0
+    with pytest.raises(ZeroDivisionError):
+        broken.train()
+    resumed = trainer("broken", resume=True)
+    assert resumed.step == 3
+    resumed.train()
+    torch.testing.assert_close(*(read_tensors(tmp_path / name / RESUME_FILE)[0] for name in ("whole", "broken")))
+
+
+def test_each_folder_of_negatives_gets_the_same_small_share(boxes_yaml, class_folders):
+    task = DetectorTask(boxes_yaml, 64, 2, [class_folders, class_folders / "red"])
+    assert (task.chances[24:60].sum(), task.chances[60:].sum()) == pytest.approx((0.06 / 1.12,) * 2)
+    assert not any(len(sample.class_ids) for sample in task.train[24:])
+
+
+def test_a_batch_with_no_boxes_has_a_finite_loss(boxes_yaml):
+    network, images = TcaYolo(DetectorSpec()), torch.zeros(2, 64, 64, 3, dtype=torch.uint8)
+    assert DetectorTask(boxes_yaml, 64, 2).loss(network(images), images, torch.zeros(0, 6)).isfinite()
+
+
+def test_imagenet_weights_load_and_take_bgr(fire_frames):
+    from huggingface_hub import hf_hub_download
+    from safetensors.torch import load_file
+
+    from training.networks.backbones import IMAGENET_MEAN_RGB, IMAGENET_STD_RGB, MOBILENET_WEIGHTS
+
+    stages, published = mobilenet_stages().eval(), load_file(hf_hub_download(MOBILENET_WEIGHTS, "model.safetensors"))
+    load_imagenet_weights(stages)
+    bgr = torch.from_numpy(fire_frames[0][:64, :64] / 255).float()
+    rgb = (bgr.flip(2) - torch.tensor(IMAGENET_MEAN_RGB)) / torch.tensor(IMAGENET_STD_RGB)
+    stem = torch.conv2d(rgb.permute(2, 0, 1)[None], published["conv_stem.weight"], stride=2, padding=1)
+    norm = (published[f"bn1.{name}"] for name in ("running_mean", "running_var", "weight", "bias"))
+    expected = torch.nn.functional.batch_norm(stem, *norm).relu()
+    # The first row and column see the padding, which is black here and the mean colour in the original.
+    found = stages[0][0](bgr.permute(2, 0, 1)[None])
+    torch.testing.assert_close(found[..., 1:, 1:], expected[..., 1:, 1:], atol=1e-3, rtol=1e-3)
+
+
+def test_only_a_pretrained_backbone_is_partly_frozen():
+    for pretrained in (False, True):
+        network = TcaYolo(DetectorSpec())
+        detector_optimizer(network, pretrained=pretrained)
+        frozen = {name.split(".")[0] for name, value in network.named_parameters() if not value.requires_grad}
+        assert frozen == ({"stages"} if pretrained else set())
+
+
+def test_crops_cuts_each_smoke_box(boxes_yaml, tmp_path):
+    emberwatch("train", "crops", "--data", boxes_yaml, "--split", "val", "--out", tmp_path)
+    assert [cv2.imread(str(path))[32, 32].tolist() for path in (tmp_path / "smoke").iterdir()] == [[255] * 3] * 4
