@@ -3,17 +3,16 @@
 import logging
 import resource
 import sys
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import click
 
 from benchmarks.resolution import PAPER_FRAME_SIZES_HW, at_size, measure
-from edge.cameras.recordings import open_recording
+from edge.cameras.recordings import sample_pictures
 from edge.config.schema import ModelConfig
 from edge.inference.backends import open_backend
-from edge.options import model_options
+from edge.options import EXISTING_PATH, model_options
 from edge.simulation.scene import sample_frames
 
 # Few enough that holding them at 4K does not swamp the memory figure, and too many for a CPU's cache.
@@ -29,15 +28,14 @@ def bench() -> None:
 @bench.command()
 @click.option(
     "--source",
-    type=click.Path(exists=True, path_type=Path),
-    help="Take the frames from the start of this video or folder.  [default: a rendered fire]",
+    type=EXISTING_PATH,
+    help="Take the frames from across this video or folder.  [default: a rendered fire]",
 )
 @click.option("--seconds", type=click.FloatRange(0, min_open=True), default=3.0, help="Time for each frame size.")
 @model_options
 def resolution(source: Path | None, seconds: float, profile: str | None, **model: Any) -> None:
     """FPS from decoded frame to incident, for the four frame sizes of the TCA-YOLO paper. Every frame is inferred."""
-    images = (frame.image_bgr for frame in open_recording(source, "", 1.0)) if source else sample_frames(PICTURES)
-    pictures = list(islice(images, PICTURES))
+    pictures = list(sample_pictures(source, PICTURES) if source else sample_frames(PICTURES))
     for row, frame_hw in enumerate(PAPER_FRAME_SIZES_HW):
         # Opened for each size, as a camera of that size would have it.
         backend = open_backend(ModelConfig().overridden(model), profile or "uav")
@@ -50,3 +48,12 @@ def resolution(source: Path | None, seconds: float, profile: str | None, **model
         click.echo(TABLE_ROW.format("{}x{}".format(*frame_hw), *figures))
     peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     click.echo(f"peak memory, with the test frames: {peak_bytes / 1e6:.0f} MB")
+
+
+@bench.command()
+def kernels() -> None:
+    """Time each CUDA kernel against PyTorch and the memory-bandwidth floor. Needs a GPU."""
+    from benchmarks.kernels import report
+
+    for line in report():
+        click.echo(line)

@@ -34,7 +34,7 @@ def at_size(pictures: Sequence[np.ndarray], frame_hw: tuple[int, int]) -> list[n
 
 def measure(backend: Backend, pictures: Sequence[np.ndarray], seconds: float) -> Speed:
     """Sustained FPS through the production pipeline, and the median latency of one frame alone."""
-    camera = CameraConfig(source="benchmark")
+    camera, analyse = CameraConfig(source="benchmark"), Analyser(backend)
     finished_s: list[float] = []
 
     def frames() -> Iterator[Frame]:
@@ -44,11 +44,11 @@ def measure(backend: Backend, pictures: Sequence[np.ndarray], seconds: float) ->
             yield Frame(camera.id, index, pictures[index % len(pictures)], index / CAMERA_FPS)
 
     locate = Locator(None, None, None, replay=True)
-    for _ in watch(Config(cameras=[camera]), backend, frames(), locate, replay=True):
+    for _ in watch(Config(cameras=[camera]), analyse, frames(), locate, replay=True):
         finished_s.append(time.perf_counter())
     fps = (len(finished_s) - 1 - WARM_UP_FRAMES) / (finished_s[-1] - finished_s[WARM_UP_FRAMES])
 
-    analyse, latencies_s, boxes = Analyser(backend), [], 0
+    latencies_s, boxes = [], 0
     for index in range(LATENCY_FRAMES):
         started_s = time.perf_counter()
         boxes += len(analyse(pictures[index % len(pictures)]))

@@ -8,7 +8,7 @@ from calibration.int8 import calibrate_int8
 from calibration.support import calibrate_support
 from edge.bundle import DEFAULT_BUNDLE, SUPPORT_FILE, Bundle
 from edge.errors import UserError
-from edge.options import EXISTING_FOLDER, OUTPUT_FOLDER, bundle_option, profile_option
+from edge.options import EXISTING_FOLDER, EXISTING_PATH, OUTPUT_FOLDER, bundle_option, profile_option
 from edge.pictures import list_classes, list_pictures
 from edge.profiles import PROFILES
 
@@ -21,14 +21,14 @@ def calibrate() -> None:
 
 
 @calibrate.command()
-@click.argument("images", type=EXISTING_FOLDER)
+@click.argument("images", type=EXISTING_PATH)
 @bundle_option
 @out_option
 @profile_option
 def int8(images: Path, bundle: Path | None, out: Path | None, profile: str | None) -> None:
-    """Measure ranges on the pictures under IMAGES, and write the bundle's INT8 graphs."""
+    """Measure ranges on IMAGES, a folder of pictures or a video, and write the bundle's INT8 graphs."""
     source, out = _source_and_destination(bundle, out)
-    files = calibrate_int8(source, list_pictures(images, recursive=True), PROFILES[profile or "uav"].long_side_px)
+    files = calibrate_int8(source, images, PROFILES[profile or "uav"].long_side_px)
     written = Bundle.write(out, source.manifest, source.read_all() | files)
     click.echo(f"{out}: model {written.model_id}, with INT8 graphs of both networks")
 

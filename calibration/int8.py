@@ -1,7 +1,6 @@
 """INT8 graphs from the ranges that real pictures produce."""
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +9,10 @@ from tqdm import tqdm
 
 from calibration.qdq import Range, quantize, scale_groups
 from edge.bundle import NETWORKS, Bundle, graph_file
+from edge.cameras.recordings import sample_pictures
 from edge.inference.cpu import OpenVinoRunner
-from edge.inference.detector import Detector
 from edge.inference.preprocess import crop_box, shrink_crop
-from edge.pictures import read_picture
+from edge.inference.vision import detect
 
 MAX_PICTURES = 500
 # A range covers all of this share of the pictures. Stretching it for the rarest would coarsen every other value.
@@ -46,15 +45,11 @@ class RangeMeter:
         return {name: (float(low), float(high)) for name, low, high in zip(self._tensors, lows, highs, strict=True)}
 
 
-def calibrate_int8(bundle: Bundle, pictures: Sequence[Path], long_side_px: int) -> dict[str, bytes]:
+def calibrate_int8(bundle: Bundle, pictures: Path, long_side_px: int) -> dict[str, bytes]:
     """The bundle's INT8 files. Ranges that it has are only widened, since a site's pictures seldom hold fire."""
     meters = {network: RangeMeter(bundle.read(graph_file(network, "fp32"))) for network in NETWORKS}
-    detect = Detector(meters["detector"], long_side_px, bundle.manifest.thresholds.min_score)
-    for index in tqdm(
-        np.unique(np.linspace(0, len(pictures) - 1, MAX_PICTURES, dtype=int)), "calibrating", disable=None
-    ):
-        picture = read_picture(pictures[index])
-        found = detect(picture)
+    for picture in tqdm(sample_pictures(pictures, MAX_PICTURES), "calibrating", unit=" pictures", disable=None):
+        found = detect(meters["detector"], picture, long_side_px, bundle.manifest.thresholds.min_score)
         meters["verifier"]((crop_box(picture, found.boxes_xyxy[0]) if len(found) else shrink_crop(picture))[None])
     files = {}
     for network, meter in meters.items():

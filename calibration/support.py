@@ -8,9 +8,11 @@ from safetensors.numpy import save
 
 from edge.bundle import Bundle, graph_file
 from edge.errors import UserError
+from edge.inference.anchors import SMOKE
 from edge.inference.cpu import OpenVinoRunner
 from edge.inference.preprocess import shrink_crop
-from edge.inference.verifier import SMOKE, Verifier, embed
+from edge.inference.verifier import Verifier
+from edge.inference.vision import embed_crops
 from edge.pictures import PictureClass, draw_evenly, read_picture
 
 MAX_EXAMPLES_PER_CLASS = 64
@@ -32,7 +34,7 @@ def calibrate_support(
     support = {}
     for label, folders in classes.items():
         crops = [shrink_crop(read_picture(path)) for path in draw_evenly(folders, MAX_EXAMPLES_PER_CLASS, rng)]
-        support[label] = embed(infer, crops).astype(np.float16)
-    verdicts = Verifier(infer, support).judge([shrink_crop(read_picture(path)) for path in unseen_smoke])
+        support[label] = np.array(embed_crops(infer, crops), np.float16)
+    verdicts = map(Verifier(support), embed_crops(infer, [shrink_crop(read_picture(path)) for path in unseen_smoke]))
     threshold = np.quantile([verdict.smoke_probability for verdict in verdicts], 1 - SMOKE_KEPT_SHARE, method="lower")
     return save(support), min(float(threshold), MAX_VETO_PROBABILITY)

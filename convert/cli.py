@@ -1,71 +1,110 @@
 """`emberwatch convert`."""
 
+from functools import partial
 from pathlib import Path
 
 import click
 
 from calibration.int8 import calibrate_int8
 from convert.engine import RTX_TARGETS, build_engines
+from convert.selection import Examiner, table
 from edge.bundle import DEFAULT_BUNDLE, NETWORKS, Bundle
+from edge.cameras.recordings import sample_pictures
 from edge.errors import UserError
-from edge.inference.cuda import GpuError
-from edge.inference.engines import engine_path
-from edge.options import EXISTING_FILE, EXISTING_FOLDER, OUTPUT_FOLDER, PRECISIONS, bundle_option, profile_option
-from edge.pictures import list_pictures
+from edge.files import write_atomically
+from edge.gpu.cuda import GpuError
+from edge.gpu.engines import Engines, cache_folder
+from edge.gpu.libraries import import_tensorrt, open_cuda
+from edge.options import (
+    EXISTING_FILE,
+    EXISTING_FOLDER,
+    EXISTING_PATH,
+    OUTPUT_FOLDER,
+    PRECISIONS,
+    bundle_option,
+    profile_option,
+)
 from edge.profiles import PROFILES
 
 
 @click.command()
+@bundle_option
+@click.option("--precision", type=PRECISIONS, help="Only this precision.  [default: the fastest; fp16 with --target]")
+@profile_option
+@click.option(
+    "--images", type=EXISTING_PATH, help="A folder or video: more check pictures, or INT8 calibration for a checkpoint."
+)
+@click.option("--target", type=click.Choice(list(RTX_TARGETS)), help="Build for this GPU family, with no GPU present.")
+@click.option("--check", type=EXISTING_FOLDER, help="Check these engines on this GPU, and build none.")
 @click.option("--detector", type=EXISTING_FILE, help="A TCA-YOLO checkpoint to export.")
 @click.option("--verifier", type=EXISTING_FILE, help="An ABPNet checkpoint to export.")
-@click.option("--images", type=EXISTING_FOLDER, help="With a checkpoint: calibrate INT8 on these pictures.")
 @click.option("--licence", help="With a checkpoint: the licence to record for the weights.")
-@bundle_option
-@click.option("--precision", type=PRECISIONS, default="fp16", help="The engines' precision.")
-@click.option("--target", type=click.Choice(list(RTX_TARGETS)), help="Build for this GPU family, with no GPU present.")
-@profile_option
 @click.option("--out", type=OUTPUT_FOLDER, help="Where to write.  [default for this GPU's engines: the cache]")
 def convert(
+    bundle: Path | None,
+    precision: str | None,
+    profile: str | None,
+    images: Path | None,
+    target: str | None,
+    check: Path | None,
     detector: Path | None,
     verifier: Path | None,
-    images: Path | None,
     licence: str | None,
-    bundle: Path | None,
-    precision: str,
-    target: str | None,
-    profile: str | None,
     out: Path | None,
 ) -> None:
-    """Build TensorRT engines of both networks from a bundle.
+    """Build TensorRT engines for this GPU, check them against the ONNX graphs, and keep the fastest that passes.
 
-    With --detector or --verifier, write an ONNX bundle from the checkpoints instead, and build its engines too if
-    --target is given. A network that is not given comes from --bundle.
+    With --target, build for another GPU; those engines are checked when they are first loaded.
+
+    With --detector or --verifier, write an ONNX bundle from the checkpoints, and engines only if --target is given.
+    A network that is not given comes from --bundle.
     """
     checkpoints = {name: path for name, path in zip(NETWORKS, (detector, verifier), strict=True) if path}
     long_side_px = PROFILES[profile or "uav"].long_side_px
     if out is None and (checkpoints or target):
         raise UserError("give --out, the folder to write to")
-    if not checkpoints and (images or licence):
-        raise UserError("--images and --licence go with --detector or --verifier; see `emberwatch calibrate int8`")
+    if check and (checkpoints or target or out):
+        raise UserError("--check builds nothing, so it takes no --detector, --verifier, --target or --out")
+    if images:
+        # A bad path is reported now, not after minutes of work.
+        next(sample_pictures(images, 1))
     if checkpoints and out:
         from convert.bundling import bundle_checkpoints
 
-        pictures = list_pictures(images, recursive=True) if images else []
         base = Bundle.open(bundle or DEFAULT_BUNDLE) if len(checkpoints) < len(NETWORKS) else None
         source = bundle_checkpoints(checkpoints, base, out, licence)
-        if pictures:
+        if images:
             source = Bundle.write(
-                out, source.manifest, source.read_all() | calibrate_int8(source, pictures, long_side_px)
+                out, source.manifest, source.read_all() | calibrate_int8(source, images, long_side_px)
             )
         click.echo(f"{out}: model {source.model_id} ({', '.join(source.manifest.sha256)})")
-        if not target:
-            return
     else:
         source = Bundle.open(bundle or DEFAULT_BUNDLE)
+    if target and out:
+        _echo_paths(build_engines(source, precision or "fp16", long_side_px, target=target).write(out))
+    elif not checkpoints:
+        _prove(Examiner(source, long_side_px, images), precision, check, out)
+
+
+def _prove(examiner: Examiner, precision: str | None, check: Path | None, out: Path | None) -> None:
     try:
-        folder = build_engines(source, precision, long_side_px, target, out)
+        cache = cache_folder(examiner.bundle, open_cuda(), import_tensorrt(), examiner.long_side_px)
     except GpuError as error:
-        hint = "" if target else " (with no GPU, --target builds for an RTX card)"
-        raise UserError(f"cannot build engines: {error}{hint}") from error
-    for network in NETWORKS:
-        click.echo(engine_path(folder, network, precision))
+        raise UserError(f"cannot build engines here: {error} (--target builds for an RTX card with no GPU)") from error
+    if check:
+        given = Engines.read(check, precision)
+        given.require_fit(check, examiner.bundle, examiner.long_side_px)
+        trials = [examiner.trial(given.record.precision, partial(Engines.read, check, precision))]
+    else:
+        trials = list(examiner.candidates(precision))
+    best = min(trials, key=lambda trial: trial.latency_ms)
+    click.echo(table(trials, best))
+    if best.engines is None:
+        raise UserError(f"{check}: the engines failed their check" if check else "no engine passed its check")
+    write_atomically(best.engines.proof_path(), b"")
+    if not check:
+        _echo_paths(best.engines.write(out or cache))
+
+
+def _echo_paths(paths: list[Path]) -> None:
+    click.echo("\n".join(map(str, paths)))

@@ -1,34 +1,31 @@
 """Building TensorRT engines from a bundle. One strongly typed path serves TensorRT 10.3 to 11 and TensorRT-RTX."""
 
-from pathlib import Path
 from typing import Any
 
+from convert.plugin_graph import with_plugins
 from edge.bundle import NETWORKS, Bundle, graph_file
-from edge.inference.cuda import Cuda, GpuError
-from edge.inference.engines import (
-    VERIFIER_MAX_BATCH,
-    EngineRecord,
-    cache_folder,
-    import_tensorrt,
-    tensorrt_logger,
-    write_engines,
-)
-from edge.inference.preprocess import CROP_PX, SIZE_STEP_PX
+from edge.gpu.cuda import GpuError
+from edge.gpu.engines import Engines
+from edge.gpu.libraries import import_tensorrt, open_cuda, tensorrt_logger
+from edge.gpu.plugins import register_plugins
+from edge.gpu.vision import VERIFIER_BATCH
+from edge.inference.preprocess import CROP_PX, SIZE_STEP_PX, Letterbox
 
 # GPUs that TensorRT-RTX builds for without one being present.
 RTX_TARGETS = {"rtx20": "SM75", "rtx30": "SM86", "rtx40": "SM89", "rtx50": "SM120"}
 
+Shapes = list[tuple[int, int, int, int]]
 
-def input_shapes(network: str, long_side_px: int) -> list[tuple[int, int, int, int]]:
+
+def input_shapes(network: str, long_side_px: int) -> Shapes:
     """The smallest input, the one to tune for (16:9), and the largest."""
     if network == "verifier":
-        return [(batch, CROP_PX, CROP_PX, 3) for batch in (1, 1, VERIFIER_MAX_BATCH)]
-    wide = long_side_px * 9 // 16
-    sides = (SIZE_STEP_PX, SIZE_STEP_PX), (wide + -wide % SIZE_STEP_PX, long_side_px), (long_side_px, long_side_px)
+        return [(batch, CROP_PX, CROP_PX, 3) for batch in (1, VERIFIER_BATCH, VERIFIER_BATCH)]
+    sides = (SIZE_STEP_PX, SIZE_STEP_PX), Letterbox.fit((9, 16), long_side_px).canvas_hw, (long_side_px, long_side_px)
     return [(1, height, width, 3) for height, width in sides]
 
 
-def build_plan(trt: Any, graph: bytes, shapes: list[tuple[int, int, int, int]], target: str | None) -> bytes:
+def build_plan(trt: Any, graph: bytes, shapes: Shapes, target: str | None) -> bytes:
     builder = trt.Builder(tensorrt_logger(trt))
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, tensorrt_logger(trt))
@@ -47,15 +44,22 @@ def build_plan(trt: Any, graph: bytes, shapes: list[tuple[int, int, int, int]], 
     return bytes(plan)
 
 
-def build_engines(bundle: Bundle, precision: str, long_side_px: int, target: str | None, out: Path | None) -> Path:
-    """Both networks, for `target` or else for this machine's GPU. Returns their folder."""
-    graphs = {network: bundle.read(graph_file(network, precision)) for network in NETWORKS}
-    gpu_name = target or Cuda().name
+def build_engines(
+    bundle: Bundle, precision: str, long_side_px: int, *, plugins: bool = False, target: str | None = None
+) -> Engines:
+    """Both networks, for `target` or else for this machine's GPU."""
     trt = import_tensorrt(("tensorrt_rtx",)) if target else import_tensorrt()
-    plans = {name: build_plan(trt, graph, input_shapes(name, long_side_px), target) for name, graph in graphs.items()}
-    record = EngineRecord(
-        model=bundle.model_id, library=trt.__name__, version=trt.__version__, target=gpu_name, long_side_px=long_side_px
+    graphs = {network: bundle.read(graph_file(network, precision)) for network in NETWORKS}
+    if plugins:
+        register_plugins(trt)
+        graphs = {network: with_plugins(graph) for network, graph in graphs.items()}
+    return Engines.of(
+        {name: build_plan(trt, graph, input_shapes(name, long_side_px), target) for name, graph in graphs.items()},
+        model=bundle.model_id,
+        library=trt.__name__,
+        version=trt.__version__,
+        target=target or open_cuda().name,
+        long_side_px=long_side_px,
+        precision=precision,
+        plugins=plugins,
     )
-    out = out or cache_folder(bundle, gpu_name, trt, long_side_px)
-    write_engines(out, precision, record, plans)
-    return out

@@ -9,12 +9,12 @@ from typing import Any
 
 import onnx
 import torch
-from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from convert.fused import fold_batch_norms, fused_call
+from convert.plugin_graph import DOMAIN, record_plugins
 from edge.inference.preprocess import CROP_PX, SIZE_STEP_PX
 from training.checkpoint import load_network
 from training.networks.abpnet import AbpNet
-from training.networks.blocks import Conv
 from training.networks.tca_yolo import TcaYolo
 
 # TensorRT 10.3, which JetPack 6 stays on, reads these.
@@ -31,9 +31,9 @@ def export_checkpoint(network_name: str, checkpoint: Path) -> onnx.ModelProto:
         free |= {1: SIZE_STEP_PX * torch.export.Dim("rows"), 2: SIZE_STEP_PX * torch.export.Dim("columns")}
     else:
         network, example_hw = load_network(checkpoint, AbpNet), (CROP_PX, CROP_PX)
+    fold_batch_norms(network)
     for module in network.modules():
-        if isinstance(module, Conv):
-            module.conv, module.bn = fuse_conv_bn_eval(module.conv, module.bn), torch.nn.Identity()  # type: ignore[assignment]
+        module.register_forward_hook(_mark_plugin)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
         warnings.simplefilter("ignore")
@@ -54,4 +54,14 @@ def export_checkpoint(network_name: str, checkpoint: Path) -> onnx.ModelProto:
     parts: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer]
     for part in parts:
         part.ClearField("metadata_props")
+    record_plugins(model)
     return model
+
+
+def _mark_plugin(module: torch.nn.Module, arguments: tuple[Any, ...], output: Any) -> torch.Tensor | None:
+    if (call := fused_call(module, arguments)) is None:
+        return None
+    name, inputs = f"{DOMAIN}::{call.operator.name}", [output, *call.inputs]
+    return torch.onnx.ops.symbolic(
+        name, inputs, {"silu": int(call.silu)}, dtype=output.dtype, shape=output.shape, version=1
+    )

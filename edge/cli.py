@@ -20,7 +20,7 @@ SUBCOMMANDS = {
     "run": Subcommand("edge.commands.run", "Watch a camera, video or folder, and raise alerts."),
     "detect": Subcommand("edge.commands.detect", "Find fire and smoke boxes in pictures or video."),
     "demo": Subcommand("edge.commands.demo", "Fly a simulated drone past a fire, through the real pipeline."),
-    "convert": Subcommand("convert.cli", "Make an ONNX bundle from checkpoints, or TensorRT engines from a bundle."),
+    "convert": Subcommand("convert.cli", "Build and check TensorRT engines, or export checkpoints to a bundle."),
     "calibrate": Subcommand("calibration.cli", "Fit a bundle's INT8 ranges or its support set."),
     "train": Subcommand("training.cli", "Train the detector or the verifier."),
     "eval": Subcommand("benchmarks.accuracy", "Score the detector on a labelled data set."),

@@ -11,6 +11,7 @@ Command = Callable[..., None]
 
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 EXISTING_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+EXISTING_PATH = click.Path(exists=True, path_type=Path)
 OUTPUT_FOLDER = click.Path(file_okay=False, path_type=Path)
 PRECISIONS = click.Choice(["fp32", "fp16", "int8"], case_sensitive=False)
 BACKENDS = click.Choice(["auto", "tensorrt", "openvino", "onnxruntime"], case_sensitive=False)
@@ -35,7 +36,7 @@ profile_option = click.option(
 model_options = together(
     profile_option,
     bundle_option,
-    click.option("--precision", type=PRECISIONS, help="[default: int8 on the CPU, fp16 on a GPU]"),
+    click.option("--precision", type=PRECISIONS, help="[default: int8 on the CPU, the fastest that passes on a GPU]"),
     click.option("--backend", type=BACKENDS, help="[default: TensorRT where there is a GPU, else OpenVINO]"),
     click.option("--engines", type=EXISTING_FOLDER, help="Engines from `emberwatch convert --out`."),
 )

@@ -8,7 +8,6 @@ from edge.alerts.message import AlertWriter
 from edge.cameras.frame import Frame
 from edge.config.schema import Config
 from edge.inference.analysis import Analyser, map_in_order
-from edge.inference.backends import Backend
 from edge.telemetry.locator import Capture
 
 Alert = dict[str, Any]
@@ -16,7 +15,7 @@ Alert = dict[str, Any]
 
 def watch(
     config: Config,
-    backend: Backend,
+    analyse: Analyser,
     frames: Iterable[Frame],
     locate: Callable[[Frame], Capture],
     *,
@@ -24,8 +23,8 @@ def watch(
     drill: bool = False,
 ) -> Iterator[list[tuple[Alert, Event]]]:
     """Yields once for each frame, with the alerts that it raised."""
-    analyse, bundle = Analyser(backend), backend.bundle
-    trackers = {camera.id: IncidentTracker(backend.profile, bundle.manifest.thresholds) for camera in config.cameras}
+    profile, bundle = analyse.backend.profile, analyse.backend.bundle
+    trackers = {camera.id: IncidentTracker(profile, bundle.manifest.thresholds) for camera in config.cameras}
     writers = {each.id: AlertWriter(config.device_id, each, bundle.model_id, replay, drill) for each in config.cameras}
     for frame, findings in map_in_order(lambda frame: analyse(frame.image_bgr), frames, live=not replay):
         events = trackers[frame.camera_id].observe(frame, locate(frame), findings)

@@ -14,8 +14,10 @@ from edge.alerts.publisher import Broker, Publisher
 from edge.cameras.frame import Frame
 from edge.config.schema import Config
 from edge.drawing import annotated_jpeg
+from edge.engine_keeper import EngineKeeper
 from edge.errors import UserError
 from edge.files import user_folder
+from edge.inference.analysis import Analyser
 from edge.inference.backends import open_backend
 from edge.pipeline import Alert, watch
 from edge.telemetry.link import AutopilotLink
@@ -41,7 +43,19 @@ def serve(
     # All that can be wrong with the input is found before anything starts or is logged.
     broker = Broker.from_config(config.mqtt) if config.mqtt else None
     link, tlog = _open_telemetry(config, replay=replay)
-    backend = open_backend(config.model, config.profile)
+    # A live camera must not go unwatched for the minutes that a build takes.
+    analyse = Analyser(open_backend(config.model, config.profile, wait_for_engines=replay and not link))
+    may_build = link.is_disarmed if link else lambda: True
+    keeper = EngineKeeper(config.model, config.profile, analyse, may_build) if analyse.backend.awaits_engines else None
+
+    def health() -> dict[str, str | None]:
+        backend = analyse.backend
+        return {
+            "model": backend.bundle.model_id,
+            "backend": backend.description,
+            "engines": keeper.state if keeper else None,
+        }
+
     if config.terrain or any(camera.lens for camera in config.cameras):
         log.warning("terrain and lens files are not used: `target` is null, and a bearing needs hfov_deg")
     with ExitStack() as stack:
@@ -50,13 +64,13 @@ def serve(
         if is_temporary:
             state_dir = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="emberwatch-")))
         outbox = stack.enter_context(closing(Outbox(state_dir)))
-        publisher = Publisher(broker, config.device_id, outbox) if broker else None
-        workers = [stack.enter_context(worker) for worker in (link, publisher) if worker]
+        publisher = Publisher(broker, config.device_id, outbox, None if replay else health) if broker else None
+        workers = [stack.enter_context(worker) for worker in (link, publisher, keeper) if worker]
         if link and replay:
             _await_position(link)
         locate = Locator(config.site, link, tlog, replay=replay)
         frame_count, incident_count, started_s = 0, 0, time.monotonic()
-        for alerts in watch(config, backend, frames, locate, replay=replay, drill=drill):
+        for alerts in watch(config, analyse, frames, locate, replay=replay, drill=drill):
             for alert, event in alerts:
                 line = json.dumps(alert)
                 outbox.add(_messages(line, alert, event))

@@ -13,6 +13,7 @@ import cv2
 from paho.mqtt import client as mqtt
 from pymavlink.dialects.v20 import common as mavlink
 
+from edge.inference.preprocess import Letterbox
 from edge.simulation.broker import free_port
 
 ROOT = Path(__file__).parent.parent
@@ -49,6 +50,10 @@ def write_video(path, frames, fps=10):
         writer.write(frame)
     writer.release()
     return path
+
+
+def network_input(image, long_side_px):
+    return Letterbox.fit(image.shape[:2], long_side_px).apply(image)
 
 
 def heartbeat(kind=mavlink.MAV_TYPE_QUADROTOR, autopilot=mavlink.MAV_AUTOPILOT_PX4):

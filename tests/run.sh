@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 # A real broker, and a real RTSP server with an H.264 encoder.
-packages=(git mosquitto openssl strace python3-venv python3-gi gir1.2-gst-rtsp-server-1.0
+packages=(g++ git mosquitto openssl strace python3-venv python3-gi gir1.2-gst-rtsp-server-1.0
   gstreamer1.0-plugins-base gstreamer1.0-plugins-good gstreamer1.0-plugins-ugly)
 if ! dpkg --status "${packages[@]}" >/dev/null 2>&1; then
   as_root=(env DEBIAN_FRONTEND=noninteractive)
@@ -16,6 +16,12 @@ fi
 python3 -m venv .venv
 # The PyTorch that trained and exported the bundled models.
 .venv/bin/pip install --quiet "torch==2.13.0" --editable ".[train,rtx,dev]"
+# The real bindings of each TensorRT that a Jetson may have, and the real plugin registry. Each needs a folder of its own.
+install_apart() { [ -d ".venv/tensorrt/$1" ] || .venv/bin/pip install --quiet --target ".venv/tensorrt/$1" "${@:2}"; }
+install_apart 10.3 --no-deps tensorrt-cu12-bindings==10.3.0
+install_apart 10.16 --no-deps tensorrt-cu13-bindings==10.16.1.11
+install_apart 11.4 --no-deps tensorrt-cu13-bindings==11.4.0.106
+install_apart lean tensorrt-lean-cu13==10.16.1.11
 
 .venv/bin/ruff check .
 .venv/bin/ruff format --check .

@@ -7,7 +7,7 @@ import click
 import torch
 
 from edge.errors import UserError
-from edge.inference.verifier import SMOKE
+from edge.inference.anchors import SMOKE
 from edge.options import EXISTING_FILE, EXISTING_FOLDER, OUTPUT_FOLDER, together
 from training.checkpoint import load_network
 from training.detector.dataset import read_split

@@ -10,6 +10,7 @@ import numpy as np
 from edge.bundle import Thresholds
 from edge.cameras.frame import Frame
 from edge.inference.analysis import Finding
+from edge.inference.anchors import FIRE
 from edge.inference.detections import areas
 from edge.profiles import Profile
 from edge.telemetry.locator import Capture
@@ -115,7 +116,7 @@ class IncidentTracker:
             return evidence + weight * (max((finding.score for finding in findings), default=0.0) - evidence)
 
         findings = incident.findings
-        incident.flame_evidence = moved(incident.flame_evidence, [each for each in findings if each.label == "fire"])
+        incident.flame_evidence = moved(incident.flame_evidence, [each for each in findings if each.label == FIRE])
         incident.evidence = moved(incident.evidence, [each for each in findings if self._passes(each)])
         incident.unverified_evidence = moved(incident.unverified_evidence, findings)
         if not findings:
@@ -137,7 +138,7 @@ class IncidentTracker:
 
     def _representative(self, incident: Incident) -> Finding:
         flame = self._has_flame(incident)
-        return max(incident.findings, key=lambda each: (flame and each.label == "fire", self._passes(each), each.score))
+        return max(incident.findings, key=lambda each: (flame and each.label == FIRE, self._passes(each), each.score))
 
     def _next_state(self, incident: Incident, clock_s: float) -> Literal["open", "update", "closed"] | None:
         if incident.misses:
@@ -149,7 +150,7 @@ class IncidentTracker:
             return (
                 "open" if evidence >= self._thresholds.alert_evidence and incident.sightings >= MIN_SIGHTINGS else None
             )
-        flame = self._has_flame(incident) and incident.last.finding.label == "fire" and not incident.announced_flame
+        flame = self._has_flame(incident) and incident.last.finding.label == FIRE and not incident.announced_flame
         position = incident.last.capture.pose is not None and not incident.announced_position
         return "update" if flame or position or clock_s - incident.announced_s >= ANNOUNCE_EVERY_S else None
 
@@ -159,7 +160,7 @@ class IncidentTracker:
             incident.number = self._opened
         incident.revision += 1
         incident.announced_s = incident.last.frame.clock_s
-        incident.announced_flame |= incident.last.finding.label == "fire"
+        incident.announced_flame |= incident.last.finding.label == FIRE
         incident.announced_position = incident.last.capture.pose is not None
         return Event(incident.number, incident.revision, state, incident.last)
 

@@ -1,10 +1,12 @@
 """Moving the outbox to an MQTT broker. A message leaves it only on a successful acknowledgement."""
 
+import json
 import logging
 import os
 import secrets
 import ssl
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import unquote
@@ -68,11 +70,17 @@ class Broker:
 
 
 class Publisher(Worker):
-    """Each connection gets a new client, so that the outbox is the only queue."""
+    """Each connection gets a new client, so that the outbox is the only queue.
 
-    def __init__(self, broker: Broker, device_id: str, outbox: Outbox):
+    `health` is published, retained, whenever it changes. The broker replaces it if the device goes silent.
+    """
+
+    def __init__(
+        self, broker: Broker, device_id: str, outbox: Outbox, health: Callable[[], dict[str, Any]] | None = None
+    ):
         super().__init__("publisher")
-        self._broker, self._device_id, self._outbox = broker, device_id, outbox
+        self._broker, self._device_id, self._outbox, self._health = broker, device_id, outbox, health
+        self._health_topic = f"emberwatch/{device_id}/health"
         self._retry_s, self._last_problem, self._refused_due_s = FIRST_RETRY_S, "", 0.0
 
     def drain(self, timeout_s: float) -> None:
@@ -89,6 +97,8 @@ class Publisher(Worker):
                 if not self.stopping.is_set() and str(error) != self._last_problem:
                     log.warning("broker %s: %s; alerts wait in the outbox", self._broker, error)
                 self._last_problem = str(error)
+            if self._health and client.is_connected():
+                client.publish(self._health_topic, _health_json("stopped"), retain=True)
             client.disconnect()
             self.stopping.wait(self._retry_s)
             self._retry_s = min(2 * self._retry_s, LONGEST_RETRY_S)
@@ -106,6 +116,8 @@ class Publisher(Worker):
             return replies.pop()
 
         client.on_connect = client.on_publish = on_reply
+        if self._health:
+            client.will_set(self._health_topic, _health_json("offline"), qos=1, retain=True)
         client.connect(self._broker.host, self._broker.port, KEEPALIVE_S)
         if (reason := await_reply()) == "Unsupported protocol version" and self._broker.protocol == "5":
             self._broker = replace(self._broker, protocol="3.1.1")
@@ -114,7 +126,12 @@ class Publisher(Worker):
             raise ConnectionError(f"it refused the connection ({reason})")
         log.info("connected to broker %s", self._broker)
         self._retry_s, self._last_problem = FIRST_RETRY_S, ""
+        published_health = None
         while not self.stopping.is_set():
+            if self._health and (health := self._health()) != published_health:
+                client.publish(self._health_topic, _health_json("online", **health), qos=1, retain=True)
+                await_reply()
+                published_health = health
             stored = self._outbox.next()
             if stored is None or (stored.refusals and time.monotonic() < self._refused_due_s):
                 if client.loop(5 * POLL_S):
@@ -137,3 +154,7 @@ class Publisher(Worker):
         log.error("broker %s did not take %s (%s); it stays in the outbox", self._broker, stored.message.topic, cause)
         self._outbox.put_back(stored)
         self._refused_due_s = time.monotonic() + RETRY_REFUSED_S
+
+
+def _health_json(state: str, **details: Any) -> str:
+    return json.dumps({"schema": 1, "state": state, **details})

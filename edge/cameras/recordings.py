@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 import cv2
@@ -27,6 +27,17 @@ def open_recording(path: Path, camera_id: str, folder_interval_s: float) -> Iter
         pictures = open_pictures(path)
         return (Frame(camera_id, index, image, index * folder_interval_s) for index, _, image in pictures)
     return (Frame(camera_id, index, image, clock_s) for index, (clock_s, image) in enumerate(open_video(path)))
+
+
+def sample_pictures(path: Path, count: int) -> Iterator[np.ndarray]:
+    """At most `count` pictures, spread over a video, or over a folder and the folders in it."""
+    if path.is_dir() or is_picture(path):
+        paths = list_pictures(path, recursive=True) if path.is_dir() else [path]
+        chosen = np.unique(np.linspace(0, len(paths) - 1, count, dtype=int))
+        return (image for _, _, image in _read_pictures([paths[index] for index in chosen]))
+    frames = open_video(path)
+    step = max(1, int(cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG).get(cv2.CAP_PROP_FRAME_COUNT)) // count)
+    return (image for _, image in islice(frames, 0, (count - 1) * step + 1, step))
 
 
 def open_pictures(path: Path) -> Iterator[tuple[int, Path, np.ndarray]]:

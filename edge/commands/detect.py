@@ -15,7 +15,7 @@ from edge.config.schema import ModelConfig
 from edge.drawing import annotated_jpeg
 from edge.inference.analysis import map_in_order
 from edge.inference.backends import open_backend
-from edge.options import OUTPUT_FOLDER, model_options
+from edge.options import EXISTING_PATH, OUTPUT_FOLDER, model_options
 from edge.pictures import is_picture
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ class Picture(NamedTuple):
 
 
 @click.command()
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=EXISTING_PATH)
 @click.option("--jsonl", is_flag=True, help="One line of JSON for each frame, in place of the table.")
 @click.option("--min-score", type=click.FloatRange(0, 1), help="[default: the model's own threshold]")
 @click.option("--save", type=OUTPUT_FOLDER, help="Write an annotated JPEG here for each frame with a box.")

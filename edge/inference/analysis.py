@@ -8,12 +8,11 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
-from safetensors.numpy import load
 
-from edge.bundle import SUPPORT_FILE
+from edge.inference.anchors import SMOKE
 from edge.inference.backends import Backend
 from edge.inference.cpu import STREAMS
-from edge.inference.verifier import SMOKE, Verdict, Verifier
+from edge.inference.verifier import Verdict, Verifier
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -30,13 +29,16 @@ class Finding:
 
 
 class Analyser:
+    """`backend` may be replaced at any time by another for the same bundle."""
+
     def __init__(self, backend: Backend):
-        self._detect = backend.detect_above(backend.bundle.manifest.thresholds.min_score)
-        self._verify = Verifier(backend.verifier, load(backend.bundle.read(SUPPORT_FILE)))
+        self.backend, self._verify = backend, Verifier.of(backend.bundle)
 
     def __call__(self, image_bgr: np.ndarray) -> list[Finding]:
-        found = self._detect(image_bgr)
-        verdicts = iter(self._verify(image_bgr, found.boxes_xyxy[[label == SMOKE for label in found.labels]]))
+        found, embeddings = self.backend.vision(
+            image_bgr, self.backend.bundle.manifest.thresholds.min_score, embed=True
+        )
+        verdicts = map(self._verify, embeddings)
         return [
             Finding(label, float(score), box, next(verdicts) if label == SMOKE else None)
             for label, score, box in zip(found.labels, found.scores, found.boxes_xyxy, strict=True)

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-LABELS = ("fire", "smoke")
+FIRE, SMOKE = LABELS = ("fire", "smoke")
 STRIDES_PX = (8, 16, 32)
 # Distances are counted in four-cell units, which keeps the network's outputs near one.
 CELLS_PER_UNIT = 4

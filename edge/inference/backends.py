@@ -1,21 +1,21 @@
-"""Choosing what runs the two networks: a TensorRT engine where there is a GPU, and otherwise the CPU."""
+"""Choosing what runs the two networks: TensorRT engines where there is a GPU, and otherwise the CPU."""
 
 import logging
-import subprocess
-import sys
 from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
+from typing import NoReturn
+
+import numpy as np
 
 from edge.bundle import NETWORKS, Bundle, graph_file
 from edge.config.schema import ModelConfig
 from edge.errors import UserError
+from edge.gpu.cuda import GpuError
+from edge.gpu.libraries import open_cuda
+from edge.gpu.provisioning import RunCommand, proven_engines, run_now
 from edge.inference.cpu import STREAMS, OnnxRuntimeRunner, OpenVinoRunner
-from edge.inference.cuda import Cuda, GpuError
-from edge.inference.detector import Detector, Infer
-from edge.inference.engine_check import check_engines
-from edge.inference.engines import cache_folder, import_tensorrt, read_engines, record_path
-from edge.inference.gpu import TensorRtRunner
+from edge.inference.detections import Detections
+from edge.inference.vision import CpuVision, Infer, Vision
 from edge.profiles import PROFILES, Profile
 
 log = logging.getLogger(__name__)
@@ -31,62 +31,57 @@ class Backend:
     bundle: Bundle
     profile: Profile
     description: str
-    detector: Infer
-    verifier: Infer
+    vision: Vision
+    # The CPU is standing in for a GPU whose engines have yet to be built or checked.
+    awaits_engines: bool = False
 
-    def detect_above(self, min_score: float) -> Detector:
-        return Detector(self.detector, self.profile.long_side_px, min_score)
+    def detect_above(self, min_score: float) -> Callable[[np.ndarray], Detections]:
+        return lambda image_bgr: self.vision(image_bgr, min_score, embed=False)[0]
 
 
-def open_backend(model: ModelConfig, profile: str) -> Backend:
+class WouldTakeMinutes(Exception):
+    """Engines must be built or checked first."""
+
+
+def open_backend(model: ModelConfig, profile: str, *, wait_for_engines: bool = True) -> Backend:
     """With `auto`, whatever stops the GPU is named and the CPU takes over."""
     bundle = Bundle.open(model.bundle)
     if model.backend in CPU_RUNNERS:
-        backend = _open_cpu(bundle, profile, model.backend, model.precision)
+        backend = open_cpu(bundle, profile, model.backend, model.precision)
     else:
         try:
-            backend = _open_gpu(bundle, profile, model.precision, model.engines)
+            backend = open_gpu(model, bundle, profile, run_now if wait_for_engines else _decline)
+        except WouldTakeMinutes:
+            backend = replace(open_cpu(bundle, profile, "openvino", None), awaits_engines=True)
         except GpuError as error:
             if model.backend == "tensorrt":
                 raise UserError(f"cannot use TensorRT: {error}") from error
             log.info("not using TensorRT: %s", error)
-            backend = _open_cpu(bundle, profile, "openvino", model.precision)
+            backend = open_cpu(bundle, profile, "openvino", model.precision)
     log.info("model %s, %s profile: %s", bundle.model_id, profile, backend.description)
     return backend
 
 
-def _open_cpu(bundle: Bundle, profile: str, name: str, precision: str | None) -> Backend:
+def open_cpu(bundle: Bundle, profile: str, name: str, precision: str | None) -> Backend:
     has_int8 = all(graph_file(network, "int8-cpu") in bundle for network in NETWORKS)
     precision = precision or ("int8" if has_int8 else "fp32")
     title, runner = CPU_RUNNERS[name]
-    graphs = (bundle.read(graph_file(network, precision.replace("int8", "int8-cpu"))) for network in NETWORKS)
+    detector, verifier = (
+        runner(bundle.read(graph_file(each, precision.replace("int8", "int8-cpu")))) for each in NETWORKS
+    )
     description = f"{title} {precision.upper()} on the CPU, {STREAMS} frames at a time"
-    return Backend(bundle, PROFILES[profile], description, *map(runner, graphs))
+    return Backend(
+        bundle, PROFILES[profile], description, CpuVision(detector, verifier, PROFILES[profile].long_side_px)
+    )
 
 
-def _open_gpu(bundle: Bundle, profile: str, precision: str | None, folder: Path | None) -> Backend:
-    cuda, long_side_px = Cuda(), PROFILES[profile].long_side_px
-    if folder is None:
-        folder, precision = cache_folder(bundle, cuda.name, import_tensorrt(), long_side_px), precision or "fp16"
-        if not record_path(folder, precision).exists():
-            _build(bundle, profile, precision)
-    precision = precision or next((p for p in ("fp16", "int8", "fp32") if record_path(folder, p).exists()), "fp16")
-    record, plans = read_engines(folder, precision)
-    if record.model != bundle.model_id:
-        raise GpuError(f"{folder}: built from model {record.model}, not {bundle.model_id}; run `emberwatch convert`")
-    if record.long_side_px < long_side_px:
-        raise GpuError(f"{folder}: built for smaller input; run `emberwatch convert --profile {profile}`")
-    trt = import_tensorrt((record.library,))
-    detector, verifier = (TensorRtRunner(trt, cuda, plans[network]) for network in NETWORKS)
-    reference = _open_cpu(bundle, profile, "openvino", "fp32")
-    check_engines((detector, verifier), (reference.detector, reference.verifier), long_side_px)
-    description = f"{record.library} {trt.__version__} {precision.upper()} on {cuda.name}"
-    return Backend(bundle, PROFILES[profile], description, detector, verifier)
+def open_gpu(model: ModelConfig, bundle: Bundle, profile: str, run: RunCommand) -> Backend:
+    engines = proven_engines(model, bundle, profile, run)
+    record = engines.record
+    kind = f"{record.precision.upper()}{' with plugins' if record.plugins else ''}"
+    description = f"{record.library} {record.version} {kind} on {open_cuda().name}"
+    return Backend(bundle, PROFILES[profile], description, engines.load(PROFILES[profile].long_side_px))
 
 
-def _build(bundle: Bundle, profile: str, precision: str) -> None:
-    log.info("building %s engines for this GPU, once; this can take minutes", precision.upper())
-    options = ["--bundle", str(bundle.folder), "--profile", profile, "--precision", precision]
-    # Its report goes to stderr, because stdout is for alerts.
-    if subprocess.run([sys.executable, "-m", "edge", "convert", *options], stdout=2).returncode:
-        raise GpuError("`emberwatch convert` failed")
+def _decline(_command: list[str]) -> NoReturn:
+    raise WouldTakeMinutes

@@ -1,15 +1,15 @@
 """Boxes with scores and classes, and how the detector's raw output becomes them."""
 
+import math
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
-from edge.inference.anchors import LABELS, anchor_grid, decode_xyxy
+from edge.inference.anchors import LABELS, SMOKE, anchor_grid, decode_xyxy
+from edge.inference.preprocess import Letterbox
 
 NMS_IOU = 0.5
 MAX_DETECTIONS = 100
-MAX_CANDIDATES = 2000
 
 
 @dataclass(frozen=True)
@@ -30,24 +30,37 @@ class Detections:
     def labels(self) -> list[str]:
         return [LABELS[class_id] for class_id in self.class_ids]
 
+    @property
+    def smoke(self) -> "Detections":
+        return self[self.class_ids == LABELS.index(SMOKE)]
 
-def decode_detections(
-    output: np.ndarray, input_hw: tuple[int, ...], source_hw: tuple[int, ...], scale_xyxy: np.ndarray, min_score: float
-) -> Detections:
-    """Threshold one picture's (6, cells) output, then decode and suppress what is left."""
+
+def sigmoid(logits: np.ndarray) -> np.ndarray:
     # tanh cannot overflow, where exp can.
-    all_scores = 0.5 + 0.5 * np.tanh(0.5 * output[: len(LABELS)].ravel())
-    candidates = np.flatnonzero(all_scores >= min_score)
-    candidates = candidates[np.argsort(-all_scores[candidates], kind="stable")[:MAX_CANDIDATES]]
+    return 0.5 + 0.5 * np.tanh(0.5 * logits)
+
+
+def logit(score: float) -> float:
+    return -math.inf if score <= 0 else math.inf if score >= 1 else math.log(score / (1 - score))
+
+
+def decode_detections(output: np.ndarray, fit: Letterbox, min_score: float) -> Detections:
+    """Threshold one picture's (6, cells) output, then decode and suppress what is left."""
+    logits = output[: len(LABELS)].ravel()
+    candidates = np.flatnonzero(logits >= np.float32(logit(min_score)))
+    candidates = candidates[np.argsort(-logits[candidates], kind="stable")]
     class_ids, cells = np.divmod(candidates, output.shape[1])
-    centres_px, steps_px = anchor_grid(*input_hw)
-    boxes = decode_xyxy(output[len(LABELS) :, cells].T, centres_px[cells], steps_px[cells]) * scale_xyxy
-    boxes = boxes.clip(0, np.array(source_hw[::-1] * 2, np.float32))
-    found = Detections(boxes, all_scores[candidates], class_ids)[(boxes[:, 2:] > boxes[:, :2]).all(axis=1)]
-    if len(found) < 2:
-        return found
-    kept = cv2.dnn.NMSBoxesBatched(to_xywh(found.boxes_xyxy), found.scores, found.class_ids, 0.0, NMS_IOU)  # type: ignore[arg-type]
-    return found[np.asarray(kept, int)[:MAX_DETECTIONS]]
+    centres_px, steps_px = anchor_grid(*fit.canvas_hw)
+    boxes = decode_xyxy(output[len(LABELS) :, cells].T, centres_px[cells], steps_px[cells]) * fit.scale_xyxy
+    boxes = boxes.clip(0, np.array(fit.source_hw[::-1] * 2, np.float32))
+    found = Detections(boxes, sigmoid(logits[candidates]), class_ids)
+    rest = np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(axis=1))
+    kept: list[int] = []
+    while len(rest) and len(kept) < MAX_DETECTIONS:
+        best, rest = rest[0], rest[1:]
+        kept.append(best)
+        rest = rest[(class_ids[rest] != class_ids[best]) | (iou_matrix(boxes[best, None], boxes[rest])[0] <= NMS_IOU)]
+    return found[np.array(kept, int)]
 
 
 def to_xywh(boxes_xyxy: np.ndarray) -> np.ndarray:

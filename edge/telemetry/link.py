@@ -1,6 +1,7 @@
 """A live autopilot. The companion listens and asks for message rates; it sends nothing that moves the vehicle."""
 
 import logging
+import math
 import threading
 import time
 from contextlib import closing
@@ -20,6 +21,7 @@ RATES_HZ = {
     mavlink.MAVLINK_MSG_ID_SYSTEM_TIME: 1,
 }
 HEARTBEAT_PERIOD_S = 1.0
+HEARTBEAT_TIMEOUT_S = 5.0
 RATE_CHECK_PERIOD_S = 5.0
 REOPEN_AFTER_S = 1.0
 MEMORY_S = 60.0
@@ -34,6 +36,11 @@ class AutopilotLink(Worker):
         self._track, self._lock = Track(MEMORY_S), threading.Lock()
         self._autopilot: tuple[int, int] | None = None
         self._last_problem = ""
+        self._disarmed_s = -math.inf
+
+    def is_disarmed(self) -> bool:
+        """False also when the autopilot is silent, since the vehicle may then be flying."""
+        return time.monotonic() - self._disarmed_s < HEARTBEAT_TIMEOUT_S
 
     def pose_at(self, monotonic_s: float) -> Pose | None:
         with self._lock:
@@ -70,6 +77,10 @@ class AutopilotLink(Worker):
                 if sender(message) == self._autopilot:
                     self._last_problem = ""
                     counts[message.get_msgId()] = counts.get(message.get_msgId(), 0) + 1
+                    if message.get_type() == "HEARTBEAT":
+                        self._disarmed_s = (
+                            -math.inf if message.base_mode & mavlink.MAV_MODE_FLAG_SAFETY_ARMED else now_s
+                        )
                     with self._lock:
                         self._track.add(now_s, message)
             if self._autopilot:

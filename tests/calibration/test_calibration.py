@@ -12,6 +12,7 @@ from edge.bundle import NETWORKS, SUPPORT_FILE, Bundle, graph_file
 from edge.inference.cpu import OpenVinoRunner
 from edge.inference.preprocess import shrink_crop
 from edge.inference.verifier import Verifier
+from edge.inference.vision import embed_crops
 from tests.helpers import emberwatch, json_lines
 
 
@@ -39,6 +40,11 @@ def test_pictures_with_no_fire_only_widen_the_ranges(tmp_path, fire_folder):
     assert json_lines(emberwatch("run", fire_folder, "--bundle", tmp_path / "bundle"))
 
 
+def test_a_video_serves_for_calibration(tmp_path, fire_video):
+    emberwatch("calibrate", "int8", fire_video, "--out", tmp_path)
+    assert graph_file("detector", "int8") in Bundle.open(tmp_path)
+
+
 def test_the_veto_keeps_98_percent_of_the_given_smoke(tmp_path):
     rng, crops = np.random.default_rng(0), {}
     for name, grey in (("examples/Smoke", 120), ("examples/steam", 150), ("unseen", 125)):
@@ -51,8 +57,8 @@ def test_the_veto_keeps_98_percent_of_the_given_smoke(tmp_path):
     emberwatch("calibrate", "support", tmp_path / "examples", "--smoke", tmp_path / "unseen", "--out", tmp_path / "new")
     bundle = Bundle.open(tmp_path / "new")
     support, threshold = load(bundle.read(SUPPORT_FILE)), bundle.manifest.thresholds.min_smoke_probability
-    verify = Verifier(OpenVinoRunner(bundle.read(graph_file("verifier", "fp32"))), support)
-    verdicts = verify.judge([shrink_crop(crop) for crop in crops["unseen"]])
+    infer = OpenVinoRunner(bundle.read(graph_file("verifier", "fp32")))
+    verdicts = map(Verifier(support), embed_crops(infer, [shrink_crop(crop) for crop in crops["unseen"]]))
     assert set(support) == {"smoke", "steam"}
     assert threshold > 0
     assert np.mean([verdict.smoke_probability >= threshold for verdict in verdicts]) >= 0.98

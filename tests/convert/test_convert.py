@@ -7,10 +7,10 @@ import torch
 
 from convert.export import export_checkpoint
 from edge.bundle import DEFAULT_BUNDLE, SUPPORT_FILE, Bundle, graph_file
+from edge.gpu.engines import Engines
 from edge.inference.cpu import OnnxRuntimeRunner, OpenVinoRunner
-from edge.inference.engines import read_engines
-from edge.inference.preprocess import letterbox, shrink_crop
-from tests.helpers import ROOT, emberwatch, json_lines
+from edge.inference.preprocess import shrink_crop
+from tests.helpers import ROOT, emberwatch, json_lines, network_input
 from training.checkpoint import load_network, save_network
 from training.networks.abpnet import AbpNet
 from training.networks.tca_yolo import DetectorSpec, TcaYolo
@@ -31,7 +31,7 @@ def test_the_bundled_graphs_match_pytorch(fire_frames, runner, precision, tolera
     detector = runner(bundle.read(graph_file("detector", precision)))
     network = load_network(WEIGHTS / "detector.safetensors", TcaYolo)
     for views, long_side_px in ((frames, 640), ([frames[1][:, 450:750]], 352)):
-        images = np.stack([letterbox(view, long_side_px)[0] for view in views])
+        images = np.stack([network_input(view, long_side_px) for view in views])
         assert relative_error(detector, network, images) < tolerance
     verifier = runner(bundle.read(graph_file("verifier", precision)))
     crops = np.stack([shrink_crop(frame) for frame in frames])
@@ -40,7 +40,7 @@ def test_the_bundled_graphs_match_pytorch(fire_frames, runner, precision, tolera
 
 def test_the_papers_preset_exports_without_this_machines_paths(tmp_path, fire_frames):
     torch.manual_seed(0)
-    network, images = TcaYolo(DetectorSpec("paper")), letterbox(fire_frames[0], 160)[0][None]
+    network, images = TcaYolo(DetectorSpec("paper")), network_input(fire_frames[0], 160)[None]
     # Batch norm needs real statistics, or a random network's output hardly depends on its input.
     with torch.no_grad():
         for _ in range(60):
@@ -54,8 +54,8 @@ def test_the_papers_preset_exports_without_this_machines_paths(tmp_path, fire_fr
 @pytest.mark.parametrize("precision", ["fp16", "int8"])
 def test_real_engines_of_both_networks_build_with_no_gpu(tmp_path, precision):
     result = emberwatch("convert", "--precision", precision, "--target", "rtx30", "--out", tmp_path)
-    assert result.stdout.split() == [str(tmp_path / f"{name}.{precision}.engine") for name in ("detector", "verifier")]
-    record, plans = read_engines(tmp_path, precision)
+    assert result.stdout.split() == sorted(map(str, tmp_path.glob(f"*.{precision}.*.engine")))
+    record, plans = vars(Engines.read(tmp_path, precision)).values()
     assert (record.model, record.library, record.target) == (Bundle.open().model_id, "tensorrt_rtx", "rtx30")
     for name, plan in plans.items():
         # An engine holds at least the weights.

@@ -1,5 +1,6 @@
 """The outbox and the publisher, against Mosquitto."""
 
+import json
 import sqlite3
 import subprocess
 from contextlib import closing
@@ -12,7 +13,7 @@ from edge.alerts.publisher import Broker, Publisher
 from edge.config.schema import MqttConfig
 from edge.errors import UserError
 from edge.simulation.broker import EmbeddedBroker
-from tests.helpers import wait_until
+from tests.helpers import EMBERWATCH, wait_until
 
 
 @pytest.fixture
@@ -82,6 +83,19 @@ def test_publishing_resumes_after_a_broker_restart(outbox, mosquitto, protocol):
         assert outbox.next().message.topic == "b"
         mosquitto.start_open()
         wait_until(lambda: not len(outbox))
+
+
+def test_the_broker_announces_a_device_that_goes_silent(mosquitto, tmp_path):
+    received = mosquitto.start_open().subscribe()
+    (tmp_path / "site.yaml").write_text("device_id: t\ncameras: [{source: /dev/video63}]")
+    with subprocess.Popen([*EMBERWATCH, "run", "--config", tmp_path / "site.yaml", "--mqtt", mosquitto.url]) as process:
+        try:
+            wait_until(lambda: received)
+        finally:
+            process.kill()
+    wait_until(lambda: len(received) == 2)
+    states = [(topic, json.loads(payload)["state"]) for topic, payload in received]
+    assert states == [("emberwatch/t/health", "online"), ("emberwatch/t/health", "offline")]
 
 
 def test_a_refused_message_stays_and_blocks_nothing(outbox, mosquitto, tmp_path, caplog):

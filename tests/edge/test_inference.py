@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from safetensors.numpy import load
 
 from edge.bundle import DEFAULT_BUNDLE, SUPPORT_FILE, Bundle
 from edge.config.schema import ModelConfig
@@ -15,9 +14,10 @@ from edge.inference.analysis import Analyser, map_in_order
 from edge.inference.backends import open_backend
 from edge.inference.cpu import STREAMS
 from edge.inference.detections import decode_detections
-from edge.inference.preprocess import PAD_GREY, crop_box, letterbox
+from edge.inference.preprocess import PAD_GREY, Letterbox, crop_box
 from edge.inference.verifier import Verifier
 from edge.pictures import list_pictures, read_picture
+from tests.helpers import network_input
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +27,8 @@ def backend():
 
 @given(st.integers(1, 1500), st.integers(1, 1500))
 def test_the_letterbox_holds_the_whole_picture_at_the_top_left(height, width):
-    canvas, scale_xyxy = letterbox(np.full((height, width, 3), 200, np.uint8), 640)
+    fit = Letterbox.fit((height, width), 640)
+    canvas, scale_xyxy = fit.apply(np.full((height, width, 3), 200, np.uint8)), fit.scale_xyxy
     filled_h, filled_w = round(height / scale_xyxy[1]), round(width / scale_xyxy[0])
     assert max(canvas.shape) == max(filled_h, filled_w) == 640
     assert canvas.shape[0] % 32 == canvas.shape[1] % 32 == 0
@@ -46,7 +47,7 @@ def test_decoding_scales_clips_and_suppresses_within_a_class():
     # Cells 9 and 10 of the 8 px grid have centres (12, 12) and (20, 12), and a unit is 32 px.
     output[:, 9] = [2, 1, 0.5, 0.25, 0.5, 0.25]
     output[:, 10] = [0, -20, 0.75, 0.25, 0.25, 0.25]
-    found = decode_detections(output, (64, 64), (128, 128), np.full(4, 2.0), 0.25)
+    found = decode_detections(output, Letterbox.fit((128, 128), 64), 0.25)
     assert found.labels == ["fire", "smoke"]
     assert found.scores == pytest.approx([0.8808, 0.7311], abs=1e-4)
     assert found.boxes_xyxy.tolist() == [[0, 8, 56, 40]] * 2
@@ -54,11 +55,9 @@ def test_decoding_scales_clips_and_suppresses_within_a_class():
 
 def test_the_verifier_takes_the_softmax_of_squared_distances_to_class_means():
     support = {"smoke": np.array([[0.0], [2.0]]), "cloud": np.array([[4.0]])}
-    verify = Verifier(lambda crops: crops[:, 0, 0, :1].astype(np.float32), support)
-    verdicts = verify.judge([np.full((64, 64, 3), 3, np.uint8)] * 20)
-    assert len(verdicts) == 20
-    assert verdicts[0].label == "cloud"
-    assert verdicts[0].smoke_probability == pytest.approx(np.exp(-4) / (np.exp(-4) + np.exp(-1)))
+    verdict = Verifier(support)(np.array([3.0]))
+    assert verdict.label == "cloud"
+    assert verdict.smoke_probability == pytest.approx(np.exp(-4) / (np.exp(-4) + np.exp(-1)))
 
 
 def test_only_smoke_is_verified(backend, fire_frames):
@@ -68,17 +67,17 @@ def test_only_smoke_is_verified(backend, fire_frames):
 
 @pytest.mark.parametrize("label", ["smoke", "cloud", "fog", "trees", "cliffs"])
 def test_the_bundled_support_set_fits_the_int8_verifier(backend, data, label):
-    verify = Verifier(backend.verifier, load(backend.bundle.read(SUPPORT_FILE)))
+    verify = Verifier.of(backend.bundle)
     pictures = map(read_picture, list_pictures(data / "fewshot/scenes" / label)[:60])
-    verdicts = [verify(picture, np.array([[0, 0, *picture.shape[1::-1]]]))[0] for picture in pictures]
+    verdicts = [verify(backend.vision.embed(picture, [(0, 0, *picture.shape[1::-1])])[0]) for picture in pictures]
     assert np.mean([verdict.label == label for verdict in verdicts]) > 0.7
 
 
 def test_shapes_beyond_the_fixed_ones_give_the_same_output(fire_frames):
-    crowded, fresh = (open_backend(ModelConfig(backend="openvino", precision="fp32"), "uav") for _ in range(2))
+    crowded, fresh = (open_backend(ModelConfig(backend="openvino", precision="fp32"), "uav").vision for _ in range(2))
     for height in (32, 64, 96):
         crowded.detector(np.zeros((1, height, 64, 3), np.uint8))
-    images = letterbox(fire_frames[0], 320)[0][None]
+    images = network_input(fire_frames[0], 320)[None]
     np.testing.assert_allclose(crowded.detector(images), fresh.detector(images), atol=1e-3)
 
 

@@ -47,7 +47,7 @@ def test_a_camera_that_starts_late_and_drops_out_is_watched(tmp_path, fire_folde
         try:
             wait_until(lambda: "gives no video" in log.read_text() and "autopilot found" in log.read_text())
             with rtsp_camera(port, fire_folder / "frame5.jpg"):
-                wait_until(lambda: len(received) >= 2)
+                wait_until(lambda: any(topic.endswith("/image") for topic, _ in received))
             wait_until(lambda: log.read_text().count("gives no video") == 2)
             with rtsp_camera(port, fire_folder / "frame5.jpg"):
                 wait_until(lambda: log.read_text().count("is back") == 2)
@@ -56,7 +56,7 @@ def test_a_camera_that_starts_late_and_drops_out_is_watched(tmp_path, fire_folde
         finally:
             process.kill()
     assert process.returncode == 0
-    alert = json.loads(received[0][1])
+    alert = json.loads(next(payload for topic, payload in received if topic.endswith("/alerts")))
     assert alert == json.loads(printed.splitlines()[0])
     assert (alert["replay"], alert["time_source"]) == (False, "gps")
     assert alert["observer"]["lat_deg"] == pytest.approx(flight.lat_lon_deg(0)[0], abs=1e-6)

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from edge.inference.detector import Detector, Infer
 from edge.inference.preprocess import SIZE_STEP_PX
+from edge.inference.vision import Infer, detect
 from training.detector.dataset import read_negatives, read_split
 from training.detector.loss import detection_loss
 from training.detector.mosaic import compose
@@ -56,9 +56,9 @@ class DetectorTask:
         return detection_loss(output, *batch)
 
     def score(self, infer: Infer) -> float:
-        detect = Detector(infer, self.long_side_px, SCORING_MIN_SCORE)
         pictures = (self.cache[sample.path] for sample in self.val)
-        return coco_scores(self.val, ((picture, detect(picture)) for picture in pictures))["mAP50"]
+        results = ((picture, detect(infer, picture, self.long_side_px, SCORING_MIN_SCORE)) for picture in pictures)
+        return coco_scores(self.val, results)["mAP50"]
 
 
 def _whole_cells(side_px: float) -> int:

@@ -6,9 +6,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from edge.gpu.operators import HEAD_CHANNELS
 from training.networks.blocks import Activation, Conv
 
-HEAD_CHANNELS = 32
+
+class SelfAttention(nn.Module):
+    """Multi-head softmax(QK/sqrt(d))V over the cells of a map whose channels are the queries, keys and values."""
+
+    def forward(self, qkv: Tensor) -> Tensor:
+        images, channels, height, width = qkv.shape
+        heads = channels // (3 * HEAD_CHANNELS)
+        query, key, value = qkv.reshape(images, 3 * heads, HEAD_CHANNELS, -1).split(heads, dim=1)
+        weights = ((query * HEAD_CHANNELS**-0.5).transpose(2, 3) @ key).softmax(dim=3)
+        return (weights @ value.transpose(2, 3)).transpose(2, 3).reshape(images, channels // 3, height, width)
 
 
 class TransformerBlock(nn.Module):
@@ -20,17 +30,15 @@ class TransformerBlock(nn.Module):
 
     def __init__(self, channels: int, act: Activation):
         super().__init__()
-        self.heads = channels // HEAD_CHANNELS
         self.position = Conv(channels, channels, nn.Identity, 3, groups=channels)
         self.qkv = Conv(channels, 3 * channels, nn.Identity)
+        self.attend = SelfAttention()
         self.project = Conv(channels, channels, nn.Identity)
         self.mlp = nn.Sequential(Conv(channels, 2 * channels, act), Conv(2 * channels, channels, nn.Identity))
 
     def forward(self, x: Tensor) -> Tensor:
         x = x + self.position(x)
-        query, key, value = self.qkv(x).reshape(x.shape[0], 3 * self.heads, HEAD_CHANNELS, -1).split(self.heads, dim=1)
-        weights = ((query * HEAD_CHANNELS**-0.5).transpose(2, 3) @ key).softmax(dim=3)
-        x = x + self.project((weights @ value.transpose(2, 3)).transpose(2, 3).reshape(x.shape))
+        x = x + self.project(self.attend(self.qkv(x)))
         return x + self.mlp(x)
 
 
@@ -51,12 +59,28 @@ class CoordinateAttention(nn.Module):
         return x * self.row_gate(rows).sigmoid() * self.column_gate(columns).sigmoid()
 
 
+class Blend(nn.Module):
+    """Enlarges three levels and their logits to the size of one of them, and takes the softmax-weighted sum."""
+
+    def __init__(self, level: int):
+        super().__init__()
+        self.level = level
+
+    def forward(self, features: Sequence[Tensor], logits: Sequence[Tensor]) -> Tensor:
+        def enlarged(maps: Sequence[Tensor]) -> list[Tensor]:
+            return [upsample(x, 2 ** max(source - self.level, 0)) for source, x in enumerate(maps)]
+
+        alpha, beta, gamma = torch.cat(enlarged(logits), dim=1).softmax(dim=1).split(1, dim=1)
+        fine, middle, coarse = enlarged(features)
+        return fine * alpha + middle * beta + coarse * gamma
+
+
 class AdaptiveFusion(nn.Module):
     """ASFF (Liu et al. 2019): one level's features become a per-pixel softmax blend of all three levels."""
 
     def __init__(self, level: int, widths: Sequence[int], act: Activation):
         super().__init__()
-        self.upsampling = [2 ** max(source - level, 0) for source in range(len(widths))]
+        self.blend = Blend(level)
         self.adapt = nn.ModuleList(
             nn.Sequential(
                 nn.MaxPool2d(2 ** (level - source)) if source < level else nn.Identity(),
@@ -67,14 +91,9 @@ class AdaptiveFusion(nn.Module):
         self.logit = nn.ModuleList(nn.Conv2d(widths[level], 1, 1) for _ in widths)
 
     def forward(self, levels: Sequence[Tensor]) -> Tensor:
-        features, logits = [], []
-        for x, adapt, logit, factor in zip(levels, self.adapt, self.logit, self.upsampling, strict=True):
-            # Coarser levels are convolved before they are enlarged, where they have fewer pixels.
-            adapted = adapt(x)
-            features.append(upsample(adapted, factor))
-            logits.append(upsample(logit(adapted), factor))
-        alpha, beta, gamma = torch.cat(logits, dim=1).softmax(dim=1).split(1, dim=1)
-        return features[0] * alpha + features[1] * beta + features[2] * gamma
+        # Coarser levels are convolved before they are enlarged, where they have fewer pixels.
+        features = [adapt(x) for adapt, x in zip(self.adapt, levels, strict=True)]
+        return self.blend(features, [logit(x) for logit, x in zip(self.logit, features, strict=True)])
 
 
 def upsample(x: Tensor, factor: int) -> Tensor:

@@ -6,9 +6,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from edge.inference.anchors import LABELS
+from edge.inference.anchors import LABELS, SMOKE
 from edge.inference.preprocess import crop_box
-from edge.inference.verifier import SMOKE
 from edge.pictures import read_picture
 from training.detector.dataset import Sample
 

@@ -10,9 +10,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from edge.errors import UserError
-from edge.inference.detector import Infer
 from edge.inference.preprocess import shrink_crop
 from edge.inference.prototypes import prototype_logits
+from edge.inference.vision import Infer
 from edge.pictures import PictureClass, draw_evenly, list_classes
 from training.colour import jitter_colour
 from training.networks.abpnet import AbpNet

@@ -1,0 +1,87 @@
+"""No engine is trusted because it built: it must agree with the FP32 graphs on pictures that hold real detections."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from edge.bundle import NETWORKS, Bundle, graph_file
+from edge.inference.cpu import OpenVinoRunner
+from edge.inference.detections import Detections, areas, iou_matrix
+from edge.inference.verifier import Verifier
+from edge.inference.vision import CpuVision, Vision
+from edge.simulation.scene import sample_frames
+
+MIN_BOXES, MIN_SMALL_BOXES = 50, 5
+MIN_AGREEMENT = 0.98
+MIN_IOU = 0.5
+# A box counts when it is this far above the threshold, and is matched by any box above the threshold.
+SCORE_MARGIN = 0.15
+MAX_EMBEDDING_ERROR = 0.15
+# COCO's limits, as the side of a square in network pixels.
+SIZES = ("small", "medium", "large")
+SIZE_LIMITS_PX = (32, 96)
+
+
+def rendered_pictures() -> Iterator[np.ndarray]:
+    """Views of the simulated fire, then grids of them in which it is small."""
+    frames = [cv2.flip(frame, 1) if index % 2 else frame for index, frame in enumerate(sample_frames(16))]
+    yield from frames
+    for side in (2, 2, 2, 2, 3, 3):
+        frames = frames[side * side :] + frames[: side * side]
+        yield np.vstack([np.hstack(frames[row * side : (row + 1) * side]) for row in range(side)])
+
+
+@dataclass
+class Report:
+    # For each reference box, by size: did the candidate find it?
+    kept: dict[str, list[bool]] = field(default_factory=lambda: {size: [] for size in SIZES})
+    # For each of the candidate's boxes: is the reference without it?
+    invented: list[bool] = field(default_factory=list)
+    # For each of the candidate's smoke boxes: is the embedding close, and the veto the same?
+    verified_alike: list[bool] = field(default_factory=list)
+
+    @property
+    def failure(self) -> str | None:
+        kept, small = [each for size in SIZES for each in self.kept[size]], self.kept["small"]
+        if len(kept) < MIN_BOXES or len(small) < MIN_SMALL_BOXES:
+            needed = f"{MIN_BOXES} ({MIN_SMALL_BOXES} small) are needed, so add --images with fire or smoke"
+            return f"the model finds only {len(kept)} boxes ({len(small)} small) in the check pictures; {needed}"
+        if np.mean(kept) < MIN_AGREEMENT:
+            return f"it keeps only {sum(kept)} of {len(kept)} boxes"
+        if sum(self.invented) > (1 - MIN_AGREEMENT) * len(kept):
+            return f"it invents {sum(self.invented)} boxes"
+        if not self.verified_alike:
+            return "the check pictures hold no smoke to try the verifier on"
+        if np.mean(self.verified_alike) < MIN_AGREEMENT:
+            return f"its verifier agrees on only {sum(self.verified_alike)} of {len(self.verified_alike)} crops"
+        return None
+
+
+def check(candidate: Vision, bundle: Bundle, long_side_px: int, pictures: Iterable[np.ndarray]) -> Report:
+    detector, verifier = (OpenVinoRunner(bundle.read(graph_file(network, "fp32"))) for network in NETWORKS)
+    reference, verify = CpuVision(detector, verifier, long_side_px), Verifier.of(bundle)
+    thresholds, report = bundle.manifest.thresholds, Report()
+    clear_score = thresholds.min_score + SCORE_MARGIN
+    for picture in pictures:
+        wanted, _ = reference(picture, thresholds.min_score, embed=False)
+        found, embeddings = candidate(picture, thresholds.min_score, embed=True)
+        clear = wanted[wanted.scores >= clear_score]
+        sides_px = np.sqrt(areas(clear.boxes_xyxy)) * long_side_px / max(picture.shape)
+        for size, is_kept in zip(np.digitize(sides_px, SIZE_LIMITS_PX), _matched(clear, found), strict=True):
+            report.kept[SIZES[size]].append(is_kept)
+        report.invented += [not is_real for is_real in _matched(found[found.scores >= clear_score], wanted)]
+        # The reference embeds the candidate's own boxes, so that only the verifier is on trial here.
+        for embedding, true in zip(embeddings, reference.embed(picture, found.smoke.boxes_xyxy), strict=True):
+            is_close = np.linalg.norm(embedding - true) <= MAX_EMBEDDING_ERROR * np.linalg.norm(true)
+            vetoes = {verify(each).smoke_probability < thresholds.min_smoke_probability for each in (embedding, true)}
+            report.verified_alike.append(bool(is_close) and len(vetoes) == 1)
+    return report
+
+
+def _matched(boxes: Detections, among: Detections) -> list[bool]:
+    matches = (iou_matrix(boxes.boxes_xyxy, among.boxes_xyxy) >= MIN_IOU) & (
+        boxes.class_ids[:, None] == among.class_ids
+    )
+    return [bool(row.any()) for row in matches]

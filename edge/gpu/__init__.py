@@ -1,0 +1,1 @@
+"""CUDA kernels, TensorRT plugins and engines."""

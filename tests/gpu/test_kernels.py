@@ -1,0 +1,145 @@
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from benchmarks.kernel_cases import Cases
+from benchmarks.kernels import named_cases
+from edge.gpu.cuda import Exchange
+from edge.gpu.imaging import DeviceFrame, enqueue_letterbox
+from edge.gpu.operators import LAYOUTS
+from edge.gpu.vision import Replayed
+from edge.inference.anchors import anchor_grid
+from edge.inference.detections import decode_detections
+from edge.inference.preprocess import Letterbox, crop_box
+from training.networks.attention import Blend, BlockAttention, CoordinateAttention, SelfAttention
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture
+def cases(cuda):
+    torch.manual_seed(0)
+    return Cases(cuda, cuda.new_stream(), "cpu")
+
+
+def result_of(case):
+    case.enqueue()
+    return case.result()
+
+
+def relative_error(case):
+    expected = case.in_torch().numpy()
+    return np.linalg.norm(result_of(case) - expected) / np.linalg.norm(expected)
+
+
+def pyramid(level, images, channels, height, width, spread=1):
+    """As ASFF gets them: finer levels are already pooled to this one's size."""
+    sizes = [(height << 2 - max(level, source), width << 2 - max(level, source)) for source in range(3)]
+    return [
+        [scale * torch.randn(images, count, *size) for size in sizes] for count, scale in ((channels, 1), (1, spread))
+    ]
+
+
+NETWORK_CASES = {
+    "asff-fine": lambda: (Blend(0), pyramid(0, 2, 24, 3, 5)),
+    "asff-middle-extreme-logits": lambda: (Blend(1), pyramid(1, 1, 96, 7, 1, spread=200)),
+    "asff-coarse": lambda: (Blend(2), pyramid(2, 3, 8, 1, 3)),
+    "coordinate-odd": lambda: (CoordinateAttention(24, torch.nn.ReLU), [torch.randn(3, 24, 7, 13) + 0.5]),
+    "coordinate-one-cell": lambda: (CoordinateAttention(128, torch.nn.ReLU), [torch.randn(1, 128, 1, 1)]),
+    "coordinate-widest-silu": lambda: (CoordinateAttention(512, torch.nn.SiLU), [torch.randn(1, 512, 5, 3)]),
+    "cbam-odd": lambda: (BlockAttention(40), [torch.randn(3, 40, 9, 11)]),
+    "cbam-negative-and-smaller-than-its-window": lambda: (BlockAttention(64), [torch.randn(2, 64, 4, 2) - 4]),
+    "attention-odd": lambda: (SelfAttention(), [torch.randn(2, 192, 7, 19)]),
+    "attention-one-cell": lambda: (SelfAttention(), [torch.randn(1, 96, 1, 1)]),
+    "attention-sharp": lambda: (SelfAttention(), [6 * torch.randn(1, 288, 3, 23)]),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS, ids=str)
+@pytest.mark.parametrize("name", NETWORK_CASES)
+def test_network_kernels_match_pytorch(cases, name, layout):
+    assert relative_error(cases.network(*NETWORK_CASES[name](), layout)) < (2e-3 if layout.half else 1e-5)
+
+
+def noise(shape, is_nv12):
+    """The frame as the GPU gets it, and as the CPU definition does."""
+    rng = np.random.default_rng(0)
+    frame = rng.integers(0, 256, (shape[0] * 3 // 2, shape[1]) if is_nv12 else (*shape, 3), np.uint8)
+    return frame, cv2.cvtColor(frame, cv2.COLOR_YUV2BGR_NV12) if is_nv12 else frame
+
+
+@pytest.mark.parametrize(
+    ("shape", "is_nv12"),
+    [
+        ((256, 400), 0),
+        ((333, 501), 0),
+        ((720, 1280), 0),
+        ((2160, 3840), 0),
+        ((9, 1), 0),
+        ((1080, 1920), 1),
+        ((482, 270), 1),
+    ],
+)
+def test_the_letterbox_is_within_one_grey_level(cases, shape, is_nv12):
+    frame, bgr = noise(shape, is_nv12)
+    assert cv2.absdiff(result_of(cases.letterbox(frame, 640)), Letterbox.fit(shape, 640).apply(bgr)).max() <= 1
+
+
+@pytest.mark.parametrize("is_nv12", [False, True])
+def test_crops_are_within_one_grey_level(cases, is_nv12):
+    frame, bgr = noise((722, 1282), is_nv12)
+    boxes = [
+        (0, 0, 1282, 722),
+        (100.3, 50.8, 431.2, 77.1),
+        (1281.5, 721.5, 1282, 722),
+        (5, 5, 5.2, 300),
+        (9, 9, 107, 107),
+    ]
+    expected = np.stack([crop_box(bgr, box) for box in boxes])
+    assert np.abs(result_of(cases.crops(frame, boxes)).astype(int) - expected).max() <= 1
+
+
+@pytest.mark.parametrize(("min_score", "counts"), [(0.7, range(5, 100)), (0, [100]), (1, [0])])
+@pytest.mark.parametrize("shape", [(333, 501), (500, 90)])
+def test_nms_keeps_the_same_boxes(cases, shape, min_score, counts):
+    rng, fit = np.random.default_rng(1), Letterbox.fit(shape, 640)
+    cells = len(anchor_grid(*fit.canvas_hw)[0])
+    # Rounded logits tie often, as an FP16 engine's do, and some boxes are inside out.
+    output = np.vstack([rng.normal(-4, 2, (2, cells)).round(1), rng.normal(2.5, 1.5, (4, cells))]).astype(np.float32)
+    expected, case = decode_detections(output, fit, min_score), cases.boxes(output, fit, min_score)
+    assert len(expected) in counts
+    for _ in range(2):
+        found = result_of(case)
+        assert (found.labels, found.scores.tolist()) == (expected.labels, expected.scores.tolist())
+        np.testing.assert_allclose(found.boxes_xyxy, expected.boxes_xyxy, atol=1e-3)
+
+
+def test_a_replayed_graph_sees_each_new_frame_and_a_new_size_is_captured_anew(cuda):
+    stream, enqueued = cuda.new_stream(), []
+    work, frames, canvas = Replayed(cuda, stream), Exchange(cuda, 3 * 64 * 64), Exchange(cuda, 3 * 32 * 32)
+    view = canvas.view(np.uint8, (32, 32, 3))
+    for grey, side in enumerate([64, 64, 64, 64, 48, 48, 48]):
+        image = np.full((side, side, 3), grey, np.uint8)
+
+        def enqueue(image=image):
+            enqueued.append(len(image))
+            frame = DeviceFrame.of(frames.pointer, image)
+            enqueue_letterbox(cuda, frame, Letterbox.fit(image.shape[:2], 32), canvas.pointer, stream)
+            canvas.download(view, stream)
+
+        frames.put(image, stream)
+        work.run(side, lambda: None, enqueue)
+        assert (view == grey).all()
+    has_graphs = "capture" in vars(type(cuda))
+    assert enqueued == [64, 64, 48, 48] or not has_graphs
+    frames.close()
+
+
+def test_the_benchmark_times_the_same_operation_on_both_sides(cases):
+    for name, case in named_cases(cases):
+        if "NMS" in name:
+            np.testing.assert_allclose(result_of(case).boxes_xyxy, case.in_torch(), atol=1e-3)
+        else:
+            found, expected = result_of(case).astype(float), case.in_torch().numpy()
+            assert np.linalg.norm(found - expected) / np.linalg.norm(expected.astype(float)) < 4e-3, name

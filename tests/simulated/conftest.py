@@ -1,0 +1,51 @@
+"""Environments in which a new process finds a simulated GPU, and NVIDIA's real TensorRT bindings of one version."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+# The bindings import once these resolve. Nothing that is behind them is called.
+NATIVE_SYMBOLS = """createInferBuilder_INTERNAL createInferRefitter_INTERNAL createInferRuntime_INTERNAL
+    createNvOnnxParserRefitter_INTERNAL createNvOnnxParser_INTERNAL getBuilderPluginRegistry getNvOnnxParserVersion
+    getPluginRegistry initLibNvInferPlugins"""
+
+
+@pytest.fixture(scope="session")
+def packages():
+    """The folder where tests/run.sh installs packages that cannot share an environment."""
+    folder = Path(sys.prefix) / "tensorrt"
+    assert folder.is_dir(), "run the tests with tests/run.sh, which installs TensorRT's bindings"
+    return folder
+
+
+@pytest.fixture(scope="session")
+def libraries(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("simulated")
+    folders = f'-DBUILD_FOLDER="{folder}"', f'-DSOURCE_FOLDER="{HERE}"'
+    compiler = ["g++", "-std=c++20", "-O1", "-shared", "-fPIC"]
+    subprocess.run([*compiler, *folders, HERE / "driver.cpp", "-o", folder / "libcuda.so.1"], check=True)
+    (folder / "empty.cpp").write_text(
+        "".join(f'extern "C" void* {name}() {{ return 0; }}' for name in NATIVE_SYMBOLS.split())
+    )
+    subprocess.run([*compiler, folder / "empty.cpp", "-o", folder / "empty.so"], check=True)
+    for name in ("nvinfer", "nvonnxparser", "nvinfer_plugin"):
+        for major in (10, 11):
+            (folder / f"lib{name}.so.{major}").symlink_to("empty.so")
+    return folder
+
+
+@pytest.fixture
+def simulated(libraries, packages):
+    def environment(tensorrt="10.3", **more):
+        return os.environ | {
+            "LD_LIBRARY_PATH": str(libraries),
+            "EMBERWATCH_NVRTC": str(libraries / "libcuda.so.1"),
+            "PYTHONPATH": os.pathsep.join([str(HERE / "python"), str(packages / tensorrt)]),
+            **more,
+        }
+
+    return environment

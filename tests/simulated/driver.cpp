@@ -1,0 +1,143 @@
+// A simulated CUDA driver and NVRTC, which the real cuda-bindings loads as libcuda.so.1.
+// It is strict where a GPU is: a stream's work happens only when it is synchronized, new memory is garbage, a write
+// past a buffer faults, each thread needs a context, and a capturing thread may not allocate or synchronize.
+#include <dlfcn.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <fstream>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <regex>
+#include <string>
+#include <utility>
+#include <vector>
+
+using Work = std::vector<std::function<void()>>;
+struct Stream {
+    Work queued, *capture = nullptr;
+};
+enum { SUCCESS, INVALID_VALUE, INVALID_CONTEXT = 201, NOT_FOUND = 500, CAPTURE_UNSUPPORTED = 900 };
+
+static thread_local bool has_context, is_capturing;
+static std::mutex gpu, books;
+static std::map<char*, size_t> pinned;
+#define NEEDS_CONTEXT if (!has_context) return INVALID_CONTEXT
+#define NOT_IN_CAPTURE NEEDS_CONTEXT; if (is_capturing) return CAPTURE_UNSUPPORTED
+
+static int enqueue(Stream* stream, std::function<void()> work) {
+    NEEDS_CONTEXT;
+    (stream->capture ? *stream->capture : stream->queued).push_back(work);
+    return SUCCESS;
+}
+
+static int copy(void* to, void* from, size_t size, char* host, Stream* stream) {
+    std::lock_guard lock(books);
+    auto after = pinned.upper_bound(host);
+    if (after == pinned.begin() || host + size > std::prev(after)->first + std::prev(after)->second) return INVALID_VALUE;
+    return enqueue(stream, [=] { memcpy(to, from, size); });
+}
+
+extern "C" {
+int cuGetProcAddress_v2(const char* name, void** function, int, unsigned long, void*) {
+    *function = dlsym(dlopen("libcuda.so.1", RTLD_NOW), (std::string("simulated_") + name).c_str());
+    return SUCCESS;
+}
+int simulated_cuInit(unsigned) { return SUCCESS; }
+int simulated_cuDeviceGet(int* device, int) { return *device = 0; }
+int simulated_cuDeviceGetName(char* name, int, int) {
+    return !strcpy(name, getenv("SIMULATED_GPU") ? getenv("SIMULATED_GPU") : "Simulated GPU");
+}
+int simulated_cuDeviceGetAttribute(int* value, int attribute, int) {
+    const int INTEGRATED = 18, MAJOR = 75;
+    *value = attribute == INTEGRATED ? getenv("SIMULATED_JETSON") != nullptr : attribute == MAJOR ? 8 : 7;
+    return SUCCESS;
+}
+int simulated_cuDevicePrimaryCtxRetain(void** context, int) { return *context = &gpu, SUCCESS; }
+int simulated_cuCtxSetCurrent(void* context) { return has_context = context, SUCCESS; }
+
+int simulated_cuMemAlloc(char** pointer, size_t size) {
+    NOT_IN_CAPTURE;
+    size_t page = getpagesize(), used = (size + 15) / 16 * 16, whole = (used + page - 1) / page * page;
+    char* start = (char*)mmap(nullptr, whole + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    mprotect(start + whole, page, PROT_NONE);
+    memset(*pointer = start + whole - used, 0xff, used);
+    return SUCCESS;
+}
+int simulated_cuMemFree(char* pointer) {
+    NOT_IN_CAPTURE;
+    return mprotect(pointer - (size_t)pointer % getpagesize(), getpagesize(), PROT_NONE);
+}
+int simulated_cuMemHostAlloc(char** pointer, size_t size, unsigned) {
+    std::lock_guard lock(books);
+    int status = simulated_cuMemAlloc(pointer, size);
+    return pinned[*pointer] = size, status;
+}
+int simulated_cuMemFreeHost(char* pointer) {
+    std::lock_guard lock(books);
+    return pinned.erase(pointer) ? simulated_cuMemFree(pointer) : INVALID_VALUE;
+}
+int simulated_cuMemHostGetDevicePointer(void** device, void* host, unsigned) { return *device = host, SUCCESS; }
+int simulated_cuMemcpyHtoDAsync(void* to, char* from, size_t size, Stream* on) { return copy(to, from, size, from, on); }
+int simulated_cuMemcpyDtoHAsync(char* to, void* from, size_t size, Stream* on) { return copy(to, from, size, to, on); }
+
+int simulated_cuStreamCreate(Stream** stream, unsigned) {
+    NEEDS_CONTEXT;
+    return *stream = new Stream, SUCCESS;
+}
+int simulated_cuStreamSynchronize(Stream* stream) {
+    NOT_IN_CAPTURE;
+    std::lock_guard lock(gpu);
+    for (auto& work : std::exchange(stream->queued, {})) work();
+    return SUCCESS;
+}
+int simulated_cuStreamBeginCapture(Stream* stream, int) { return is_capturing = stream->capture = new Work, SUCCESS; }
+int simulated_cuStreamEndCapture(Stream* stream, Work** graph) {
+    return is_capturing = false, *graph = std::exchange(stream->capture, nullptr), SUCCESS;
+}
+int simulated_cuGraphInstantiateWithFlags(Work** copy, Work* graph, long) { return *copy = new Work(*graph), SUCCESS; }
+int simulated_cuGraphDestroy(Work* graph) { return delete graph, SUCCESS; }
+int simulated_cuGraphExecDestroy(Work* graph) { return delete graph, SUCCESS; }
+int simulated_cuGraphLaunch(Work* graph, Stream* stream) {
+    return enqueue(stream, [graph] { for (auto& work : *graph) work(); });
+}
+int simulated_cuLaunchHostFunc(Stream* stream, void (*function)(), void*) { return enqueue(stream, function); }
+
+// A "cubin" is the path of a shared library.
+int simulated_cuModuleLoadData(void** module, const char* path) {
+    NOT_IN_CAPTURE;
+    return (*module = dlopen(path, RTLD_NOW)) ? SUCCESS : INVALID_VALUE;
+}
+int simulated_cuModuleGetFunction(void** function, void* module, const char* name) {
+    return (*function = dlsym(module, (std::string("bind_") + name).c_str())) ? SUCCESS : NOT_FOUND;
+}
+int simulated_cuLaunchKernel(void (*bind)(void**, unsigned, std::function<void()>*), unsigned blocks, unsigned, unsigned,
+                             unsigned, unsigned, unsigned, unsigned, Stream* stream, void** arguments, void**) {
+    std::function<void()> work;
+    bind(arguments, blocks, &work);
+    return blocks ? enqueue(stream, work) : INVALID_VALUE;
+}
+
+int nvrtcCreateProgram(std::string** program, const char* source, const char*, int, void*, void*) {
+    return *program = new std::string(source), SUCCESS;
+}
+int nvrtcCompileProgram(std::string* program, int, const char**) {
+    std::string source = *program, first_line = source.substr(0, source.find('\n') + 1);
+    std::string path = *program = BUILD_FOLDER "/" + std::to_string(std::hash<std::string>()(source)) + ".so";
+    if (!access(path.c_str(), R_OK)) return SUCCESS;
+    // The first line defines THREADS.
+    std::ofstream file(path + ".cpp");
+    file << first_line << "#include \"" SOURCE_FOLDER "/threads.h\"\n" << source;
+    std::regex kernel("__global__ void (\\w+)");
+    for (std::sregex_iterator name(source.begin(), source.end(), kernel), end; name != end; ++name)
+        file << "\nextern \"C\" void bind_" << (*name)[1] << "(void** a, unsigned n, std::function<void()>* work) {"
+             << "*work = bind_kernel(" << (*name)[1] << ", a, n); }";
+    file.close();
+    return system(("g++ -std=c++20 -O2 -ffp-contract=off -fno-gnu-unique -shared -fPIC -o '" + path + "' '" + path + ".cpp'").c_str());
+}
+int nvrtcGetCUBINSize(std::string* program, size_t* size) { return *size = program->size() + 1, SUCCESS; }
+int nvrtcGetCUBIN(std::string* program, char* cubin) { return !strcpy(cubin, program->c_str()); }
+int nvrtcDestroyProgram(std::string** program) { return delete *program, SUCCESS; }
+}
