@@ -1,80 +1,68 @@
-"""Placing symmetric INT8 Q/DQ nodes in an ONNX graph, from measured ranges."""
+"""Placing symmetric INT8 Q/DQ nodes in an ONNX graph, from a calibration."""
 
-import re
 from collections.abc import Mapping
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-# Attention gates and the final predictions are cheap, and lose the most from rounding.
-FLOAT_WEIGHTS = re.compile(r"\.(shared\.conv|row_gate|column_gate|predict|spatial|mlp\.\d)\.weight$")
-# These only move values, so with one scale on both sides they run in INT8 with no conversion.
-VALUE_MOVERS = ("Concat", "MaxPool", "Resize")
+from calibration.plan import Plan, is_depthwise, is_int8_convolution
+
 SMALLEST_SCALE = 1e-8
 
-Range = tuple[float, float]
+# For each tensor: "NAME/spread", what its channels are divided by to even them out; "NAME/range", its low and high
+# after that; and "NAME/mean", each channel's mean before it.
+Calibration = Mapping[str, np.ndarray]
 
 
-def int8_convolutions(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
-    return [node for node in graph.node if node.op_type == "Conv" and not FLOAT_WEIGHTS.search(node.input[1])]
-
-
-def scale_groups(graph: onnx.GraphProto) -> list[set[str]]:
-    """The tensors to quantize, in sets that must share one scale."""
-    producers = {output: node for node in graph.node for output in node.output}
-
-    def with_sources(tensor: str) -> set[str]:
-        node = producers[tensor]
-        sources = node.input if node.op_type == "Concat" else node.input[:1] if node.op_type in VALUE_MOVERS else []
-        return {tensor}.union(*map(with_sources, sources))
-
-    groups: list[set[str]] = []
-    for convolution in int8_convolutions(graph):
-        group = with_sources(convolution.input[0])
-        groups = [*(other for other in groups if not other & group), group.union(*(g for g in groups if g & group))]
-    return groups
-
-
-def quantize(float_model: onnx.ModelProto, ranges: Mapping[str, Range], *, unsigned: bool) -> onnx.ModelProto:
+def quantize(float_model: onnx.ModelProto, calibration: Calibration, *, unsigned: bool) -> onnx.ModelProto:
     """Per-tensor activations and per-channel weights, all with zero point 0. The rest stays FP32.
 
     With `unsigned`, tensors that are never negative use uint8. CPUs multiply that fastest; TensorRT needs int8.
     """
     model = onnx.ModelProto()
     model.CopyFrom(float_model)
-    graph = model.graph
-    weights = {tensor.name: tensor for tensor in graph.initializer}
-    convolutions, groups = int8_convolutions(graph), scale_groups(graph)
+    graph, plan = model.graph, Plan(float_model.graph)
+    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    spreads = {plan.balancing_source(tensor): calibration[f"{tensor}/spread"] for tensor in plan.tensors}
 
-    def add_scale(name: str, limit: np.ndarray, integer_type: type[np.integer]) -> tuple[np.ndarray, list[str]]:
+    def add_scale(name: str, limit: np.ndarray, integer_type: type[np.integer]) -> list[str]:
         scale = np.asarray(np.maximum(limit / np.iinfo(integer_type).max, SMALLEST_SCALE), np.float32)
-        graph.initializer.append(numpy_helper.from_array(scale, f"{name}.scale"))
-        graph.initializer.append(numpy_helper.from_array(np.zeros(scale.shape, integer_type), f"{name}.zero"))
-        return scale, [f"{name}.scale", f"{name}.zero"]
+        constants.update({f"{name}.scale": scale, f"{name}.zero": np.zeros(scale.shape, integer_type)})
+        return [f"{name}.scale", f"{name}.zero"]
 
-    nodes = []
-    for name in dict.fromkeys(convolution.input[1] for convolution in convolutions):
-        values = numpy_helper.to_array(weights[name])
-        scale, parameters = add_scale(name, np.abs(values).max(axis=(1, 2, 3)), np.int8)
-        rounded = np.round(values / scale.reshape(-1, 1, 1, 1)).clip(-127, 127).astype(np.int8)
-        weights[name].CopyFrom(numpy_helper.from_array(rounded, f"{name}.int8"))
-        nodes.append(helper.make_node("DequantizeLinear", [f"{name}.int8", *parameters], [name], axis=0))
+    def dequantized_weights(convolution: onnx.NodeProto) -> onnx.NodeProto:
+        tensor, name, weights = convolution.input[0], convolution.output[0], constants[convolution.input[1]]
+        bias = constants[convolution.input[2]] if len(convolution.input) > 2 else np.zeros(len(weights), np.float32)
+        by_input = (-1, 1, 1, 1) if is_depthwise(convolution) else (1, -1, 1, 1)
+        spread_in, spread_out = calibration[f"{tensor}/spread"], spreads.get(name, np.ones(1, np.float32))
+        weights = weights * spread_in.reshape(by_input) / spread_out.reshape(-1, 1, 1, 1)
+        parameters = add_scale(f"{name}.weight", np.abs(weights).max(axis=(1, 2, 3)), np.int8)
+        scale = constants[parameters[0]].reshape(-1, 1, 1, 1)
+        rounded = np.round(weights / scale)
+        # Rounding shifts each output by its error times the mean input, and the bias takes that back.
+        shift = ((rounded * scale - weights) * (calibration[f"{tensor}/mean"] / spread_in).reshape(by_input)).sum(
+            (1, 2, 3)
+        )
+        constants.update({f"{name}.weight.int8": rounded.astype(np.int8), f"{name}.bias": bias / spread_out - shift})
+        convolution.input[1:] = [f"{name}.weight", f"{name}.bias"]
+        return helper.make_node("DequantizeLinear", [f"{name}.weight.int8", *parameters], [f"{name}.weight"], axis=0)
 
     parameters_by_tensor: dict[str, list[str]] = {}
-    for group in groups:
-        bounds = np.array([ranges[tensor] for tensor in group])
-        _, parameters = add_scale(
-            min(group), np.abs(bounds).max(), np.uint8 if unsigned and bounds.min() >= 0 else np.int8
-        )
-        parameters_by_tensor |= dict.fromkeys(group, parameters)
+    for group in plan.groups:
+        bounds = np.array([calibration[f"{tensor}/range"] for tensor in group])
+        integer_type = np.uint8 if unsigned and bounds.min() >= 0 else np.int8
+        parameters_by_tensor |= dict.fromkeys(group, add_scale(min(group), np.abs(bounds).max(), integer_type))
 
-    # Each pair sits at the producer, so that a residual's skip input is INT8 too and the addition can fuse.
+    nodes = []
     for node in graph.node:
-        nodes.append(node)
+        nodes += [dequantized_weights(node), node] if is_int8_convolution(node) else [node]
+        # Each pair sits at the producer, so that a residual's skip input is INT8 too and the addition can fuse.
         if (tensor := node.output[0]) in parameters_by_tensor:
             node.output[0], parameters = f"{tensor}.float", parameters_by_tensor[tensor]
             nodes.append(helper.make_node("QuantizeLinear", [node.output[0], *parameters], [f"{tensor}.int8"]))
             nodes.append(helper.make_node("DequantizeLinear", [f"{tensor}.int8", *parameters], [tensor]))
-    graph.CopyFrom(helper.make_graph(nodes, graph.name, graph.input, graph.output, graph.initializer))
+    used = {name for node in nodes for name in node.input}
+    initializers = [numpy_helper.from_array(array, name) for name, array in constants.items() if name in used]
+    graph.CopyFrom(helper.make_graph(nodes, graph.name, graph.input, graph.output, initializers))
     return model

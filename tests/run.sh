@@ -16,7 +16,7 @@ fi
 python3 -m venv .venv
 # The PyTorch that trained and exported the bundled models.
 .venv/bin/pip install --quiet "torch==2.13.0" --editable ".[train,rtx,dev]"
-# The real bindings of each TensorRT that a Jetson may have, and the real plugin registry. Each needs a folder of its own.
+# The real bindings of each TensorRT that a Jetson may have, and the real plugin registry. Their names clash.
 install_apart() { [ -d ".venv/tensorrt/$1" ] || .venv/bin/pip install --quiet --target ".venv/tensorrt/$1" "${@:2}"; }
 install_apart 10.3 --no-deps tensorrt-cu12-bindings==10.3.0
 install_apart 10.16 --no-deps tensorrt-cu13-bindings==10.16.1.11

@@ -22,7 +22,7 @@ class OpenVinoRunner:
         self._core = openvino.Core()
         self._model = self._core.read_model(graph)
         self._model.add_outputs(list(extra_outputs))
-        self._compiled: dict[tuple[int, ...] | None, Any] = {}
+        self._compiled: dict[tuple[int, ...], Any] = {}
         self._compiling = threading.Lock()
         self._requests = threading.local()
 
@@ -32,7 +32,9 @@ class OpenVinoRunner:
     def all_outputs(self, images: np.ndarray) -> Any:
         """Arrays by index or tensor name."""
         with self._compiling:
-            shape = images.shape if images.shape in self._compiled or len(self._compiled) < FIXED_SHAPES else None
+            # The batch size stays fixed: with a free one, OpenVINO 2026.5 gets the first INT8 layer's bias wrong.
+            is_fixed = images.shape in self._compiled or len(self._compiled) < FIXED_SHAPES
+            shape = images.shape if is_fixed else (len(images), -1, -1, 3)
             if shape not in self._compiled:
                 self._compiled[shape] = self._compile(shape)
         requests = vars(self._requests).setdefault("by_shape", {})
@@ -40,10 +42,9 @@ class OpenVinoRunner:
             requests[shape] = self._compiled[shape].create_infer_request()
         return requests[shape].infer(images, share_inputs=True)
 
-    def _compile(self, shape: tuple[int, ...] | None) -> Any:
+    def _compile(self, shape: tuple[int, ...]) -> Any:
         model = self._model.clone()
-        if shape:
-            model.reshape(list(shape))
+        model.reshape(list(shape))
         # The default precision on recent CPUs is bfloat16, which would make "fp32" untrue.
         settings = {"NUM_STREAMS": STREAMS, "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
         return self._core.compile_model(model, "CPU", settings)

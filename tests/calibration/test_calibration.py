@@ -1,5 +1,3 @@
-import json
-
 import cv2
 import numpy as np
 import onnx
@@ -7,7 +5,7 @@ import pytest
 from onnx import numpy_helper
 from safetensors.numpy import load
 
-from calibration.int8 import ranges_file
+from calibration.int8 import calibration_file
 from edge.bundle import NETWORKS, SUPPORT_FILE, Bundle, graph_file
 from edge.inference.cpu import OpenVinoRunner
 from edge.inference.preprocess import shrink_crop
@@ -35,8 +33,9 @@ def test_pictures_with_no_fire_only_widen_the_ranges(tmp_path, fire_folder):
     cv2.imwrite(str(tmp_path / "site/night.png"), np.full((90, 160, 3), 10, np.uint8))
     emberwatch("calibrate", "int8", tmp_path / "site", "--out", tmp_path / "bundle")
     bundles = Bundle.open(), Bundle.open(tmp_path / "bundle")
-    before, after = (json.loads(bundle.read(ranges_file("detector"))) for bundle in bundles)
-    assert all(after[name][0] <= low and after[name][1] >= high for name, (low, high) in before.items())
+    before, after = (load(bundle.read(calibration_file("detector"))) for bundle in bundles)
+    for name, old in before.items():
+        assert after[name][0] <= old[0] <= old[1] <= after[name][1] if "/range" in name else (after[name] == old).all()
     assert json_lines(emberwatch("run", fire_folder, "--bundle", tmp_path / "bundle"))
 
 

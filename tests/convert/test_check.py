@@ -1,17 +1,15 @@
-import json
-
-import numpy as np
 import onnx
 import pytest
+from safetensors.numpy import load
 
-from calibration.int8 import ranges_file
+from calibration.int8 import calibration_file
 from calibration.qdq import quantize
 from convert.check import check, rendered_pictures
 from convert.plugin_graph import with_plugins
 from edge.bundle import NETWORKS, Bundle, graph_file
 from edge.gpu import engines as engines_module
 from edge.gpu.engines import Engines
-from edge.inference.cpu import OpenVinoRunner
+from edge.inference.cpu import OnnxRuntimeRunner
 from edge.inference.vision import CpuVision
 
 
@@ -24,10 +22,12 @@ def int8_vision(**range_factors):
     """The INT8 graphs that TensorRT gets, with a network's ranges scaled."""
     bundle, runners = Bundle.open(), []
     for network in NETWORKS:
-        ranges = json.loads(bundle.read(ranges_file(network)))
-        ranges = {name: np.multiply(pair, range_factors.get(network, 1)) for name, pair in ranges.items()}
+        calibration = load(bundle.read(calibration_file(network)))
+        calibration |= {
+            name: pair * range_factors.get(network, 1) for name, pair in calibration.items() if "/range" in name
+        }
         model = onnx.load_from_string(bundle.read(graph_file(network, "fp32")))
-        runners.append(OpenVinoRunner(quantize(model, ranges, unsigned=False).SerializeToString()))
+        runners.append(OnnxRuntimeRunner(quantize(model, calibration, unsigned=False).SerializeToString()))
     return CpuVision(*runners, 640)
 
 

@@ -1,4 +1,5 @@
 import shutil
+from itertools import product
 
 import numpy as np
 import onnx
@@ -24,9 +25,13 @@ def relative_error(infer, network, images):
     return np.linalg.norm(infer(images) - expected) / np.linalg.norm(expected)
 
 
-@pytest.mark.parametrize("runner", [OnnxRuntimeRunner, OpenVinoRunner])
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-5), ("fp16", 5e-3), ("int8", 0.1), ("int8-cpu", 0.1)])
-def test_the_bundled_graphs_match_pytorch(fire_frames, runner, precision, tolerance):
+TOLERANCES = {"fp32": 1e-5, "fp16": 5e-3, "int8-cpu": 0.1, "int8": 0.1}
+
+
+# OpenVINO is never given the signed graph, which is TensorRT's.
+@pytest.mark.parametrize(("runner", "precision"), list(product([OnnxRuntimeRunner, OpenVinoRunner], TOLERANCES))[:-1])
+def test_the_bundled_graphs_match_pytorch(fire_frames, runner, precision):
+    tolerance = TOLERANCES[precision]
     bundle, frames = Bundle.open(), fire_frames[::15]
     detector = runner(bundle.read(graph_file("detector", precision)))
     network = load_network(WEIGHTS / "detector.safetensors", TcaYolo)

@@ -73,12 +73,16 @@ def test_the_bundled_support_set_fits_the_int8_verifier(backend, data, label):
     assert np.mean([verdict.label == label for verdict in verdicts]) > 0.7
 
 
-def test_shapes_beyond_the_fixed_ones_give_the_same_output(fire_frames):
-    crowded, fresh = (open_backend(ModelConfig(backend="openvino", precision="fp32"), "uav").vision for _ in range(2))
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-5), ("int8", 0.05)])
+def test_shapes_beyond_the_fixed_ones_give_the_same_output(fire_frames, precision, tolerance):
+    crowded, fresh = (
+        open_backend(ModelConfig(backend="openvino", precision=precision), "uav").vision for _ in range(2)
+    )
     for height in (32, 64, 96):
         crowded.detector(np.zeros((1, height, 64, 3), np.uint8))
     images = network_input(fire_frames[0], 320)[None]
-    np.testing.assert_allclose(crowded.detector(images), fresh.detector(images), atol=1e-3)
+    expected = fresh.detector(images)
+    assert np.linalg.norm(crowded.detector(images) - expected) < tolerance * np.linalg.norm(expected)
 
 
 def test_a_damaged_bundle_is_named(tmp_path):

@@ -36,7 +36,8 @@ static int enqueue(Stream* stream, std::function<void()> work) {
 static int copy(void* to, void* from, size_t size, char* host, Stream* stream) {
     std::lock_guard lock(books);
     auto after = pinned.upper_bound(host);
-    if (after == pinned.begin() || host + size > std::prev(after)->first + std::prev(after)->second) return INVALID_VALUE;
+    if (after == pinned.begin() || host + size > std::prev(after)->first + std::prev(after)->second)
+        return INVALID_VALUE;
     return enqueue(stream, [=] { memcpy(to, from, size); });
 }
 
@@ -80,7 +81,7 @@ int simulated_cuMemFreeHost(char* pointer) {
     return pinned.erase(pointer) ? simulated_cuMemFree(pointer) : INVALID_VALUE;
 }
 int simulated_cuMemHostGetDevicePointer(void** device, void* host, unsigned) { return *device = host, SUCCESS; }
-int simulated_cuMemcpyHtoDAsync(void* to, char* from, size_t size, Stream* on) { return copy(to, from, size, from, on); }
+int simulated_cuMemcpyHtoDAsync(void* to, char* from, size_t n, Stream* on) { return copy(to, from, n, from, on); }
 int simulated_cuMemcpyDtoHAsync(char* to, void* from, size_t size, Stream* on) { return copy(to, from, size, to, on); }
 
 int simulated_cuStreamCreate(Stream** stream, unsigned) {
@@ -113,8 +114,8 @@ int simulated_cuModuleLoadData(void** module, const char* path) {
 int simulated_cuModuleGetFunction(void** function, void* module, const char* name) {
     return (*function = dlsym(module, (std::string("bind_") + name).c_str())) ? SUCCESS : NOT_FOUND;
 }
-int simulated_cuLaunchKernel(void (*bind)(void**, unsigned, std::function<void()>*), unsigned blocks, unsigned, unsigned,
-                             unsigned, unsigned, unsigned, unsigned, Stream* stream, void** arguments, void**) {
+int simulated_cuLaunchKernel(void (*bind)(void**, unsigned, std::function<void()>*), unsigned blocks, unsigned,
+                             unsigned, unsigned, unsigned, unsigned, unsigned, Stream* stream, void** arguments, void**) {
     std::function<void()> work;
     bind(arguments, blocks, &work);
     return blocks ? enqueue(stream, work) : INVALID_VALUE;
@@ -135,7 +136,8 @@ int nvrtcCompileProgram(std::string* program, int, const char**) {
         file << "\nextern \"C\" void bind_" << (*name)[1] << "(void** a, unsigned n, std::function<void()>* work) {"
              << "*work = bind_kernel(" << (*name)[1] << ", a, n); }";
     file.close();
-    return system(("g++ -std=c++20 -O2 -ffp-contract=off -fno-gnu-unique -shared -fPIC -o '" + path + "' '" + path + ".cpp'").c_str());
+    std::string compiler = "g++ -std=c++20 -O2 -ffp-contract=off -fno-gnu-unique -shared -fPIC";
+    return system((compiler + " -o '" + path + "' '" + path + ".cpp'").c_str());
 }
 int nvrtcGetCUBINSize(std::string* program, size_t* size) { return *size = program->size() + 1, SUCCESS; }
 int nvrtcGetCUBIN(std::string* program, char* cubin) { return !strcpy(cubin, program->c_str()); }

@@ -16,7 +16,8 @@ extern "C" __global__ void collect_boxes(const float* output, const float* ancho
     Box box = {{}, output[origin], origin};
     for (int edge = 0; edge < 4; ++edge) {
         float at = anchors[8 * cell + edge] + output[(CLASSES + edge) * cells + cell] * anchors[8 * cell + 4 + edge];
-        box.edges[edge] = fminf(fmaxf(at * (edge % 2 ? scale_y : scale_x), 0.0f), edge % 2 ? frame_height : frame_width);
+        float scale = edge % 2 ? scale_y : scale_x, limit = edge % 2 ? frame_height : frame_width;
+        box.edges[edge] = fminf(fmaxf(at * scale, 0.0f), limit);
     }
     if (box.edges[2] > box.edges[0] && box.edges[3] > box.edges[1]) candidates[atomicAdd(count, 1)] = box;
 }

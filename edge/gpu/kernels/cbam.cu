@@ -37,14 +37,15 @@ extern "C" __global__ void pixel_summary(const Pack* x, const float* gates, floa
 }
 
 // One block for each GATED_PIXELS pixels of an image: their spatial gates are found once, then all threads apply them.
-extern "C" __global__ void gate_by_pixels(const Pack* x, const float* gates, const float* summary, const Scalar* weights,
-                                          const Scalar* bias, Pack* out, int groups, int height, int width) {
+extern "C" __global__ void gate_by_pixels(const Pack* x, const float* gates, const float* summary,
+                                          const Scalar* weights, const Scalar* bias, Pack* out, int groups, int height,
+                                          int width) {
     __shared__ float pixel_gates[GATED_PIXELS];
     int pixels = height * width, blocks = (pixels + GATED_PIXELS - 1) / GATED_PIXELS;
     int image = blockIdx.x / blocks, first = blockIdx.x % blocks * GATED_PIXELS;
     int count = min(GATED_PIXELS, pixels - first);
     if ((int)threadIdx.x < count) {
-        int top = (first + (int)threadIdx.x) / width - WINDOW / 2, left = (first + (int)threadIdx.x) % width - WINDOW / 2;
+        int pixel = first + threadIdx.x, top = pixel / width - WINDOW / 2, left = pixel % width - WINDOW / 2;
         float sum = float(bias[0]);
         for (int y = max(top, 0); y < min(top + WINDOW, height); ++y)
             for (int u = max(left, 0); u < min(left + WINDOW, width); ++u) {
@@ -60,7 +61,8 @@ extern "C" __global__ void gate_by_pixels(const Pack* x, const float* gates, con
         int index = index_of({image, at.group, first + at.pixel}, groups, pixels);
         const float* channel_gate = gates + (image * groups + at.group) * LANES;
         Pack pack = x[index];
-        for (int l = 0; l < LANES; ++l) pack.lane[l] = Scalar(float(pack.lane[l]) * channel_gate[l] * pixel_gates[at.pixel]);
+        for (int l = 0; l < LANES; ++l)
+            pack.lane[l] = Scalar(float(pack.lane[l]) * channel_gate[l] * pixel_gates[at.pixel]);
         out[index] = pack;
     }
 }

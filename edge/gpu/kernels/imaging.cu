@@ -42,12 +42,13 @@ __device__ inline Colour resized(Frame frame, Region region, int x, int y, int w
 
 // One thread for each pixel of the canvas.
 extern "C" __global__ void letterbox(const unsigned char* bytes, int frame_height, int frame_width, int is_nv12,
-                                     unsigned char* canvas, int height, int width, int canvas_height, int canvas_width) {
+                                     unsigned char* canvas, int height, int width, int canvas_height,
+                                     int canvas_width) {
     int index = blockIdx.x * THREADS + threadIdx.x, x = index % canvas_width, y = index / canvas_width;
     if (y >= canvas_height) return;
     Colour colour = {{PAD_GREY, PAD_GREY, PAD_GREY}};
-    if (x < width && y < height)
-        colour = resized({bytes, frame_height, frame_width, is_nv12}, {0, 0, frame_width, frame_height}, x, y, width, height);
+    Frame frame = {bytes, frame_height, frame_width, is_nv12};
+    if (x < width && y < height) colour = resized(frame, {0, 0, frame_width, frame_height}, x, y, width, height);
     for (int i = 0; i < 3; ++i) canvas[3 * index + i] = (unsigned char)grey_level(colour.bgr[i]);
 }
 

@@ -64,7 +64,10 @@ __device__ inline void pool_channels(const Pack* x, int image, int groups, int p
         for (int l = 0; l < LANES; ++l) sum[l] = 0.0f, most[l] = LOWEST;
         for (int i = share.pixel; i < count; i += slices) {
             Pack pack = x[index_of({image, share.group, first + i * step}, groups, pixels)];
-            for (int l = 0; l < LANES; ++l) sum[l] += float(pack.lane[l]), most[l] = fmaxf(most[l], float(pack.lane[l]));
+            for (int l = 0; l < LANES; ++l) {
+                sum[l] += float(pack.lane[l]);
+                most[l] = fmaxf(most[l], float(pack.lane[l]));
+            }
         }
         int slot = share.pixel * channels + share.group * LANES;
         for (int l = 0; l < LANES; ++l) partial_sums[slot + l] = sum[l], partial_maxima[slot + l] = most[l];
