@@ -8,14 +8,15 @@ from safetensors.numpy import save
 
 from edge.bundle import Bundle, graph_file
 from edge.errors import UserError
-from edge.inference.anchors import SMOKE
+from edge.inference.anchors import LABELS, SMOKE
 from edge.inference.cpu import OpenVinoRunner
 from edge.inference.preprocess import shrink_crop
 from edge.inference.verifier import Verifier
 from edge.inference.vision import embed_crops
 from edge.pictures import PictureClass, draw_evenly, read_picture
 
-MAX_EXAMPLES_PER_CLASS = 64
+# Real smoke and flame get more, since they are also what lessons are checked against.
+MAX_EXAMPLES, MAX_REAL_EXAMPLES = 64, 1000
 SMOKE_KEPT_SHARE = 0.98
 MIN_CHECK_PICTURES = 50
 # Never veto what the verifier holds more likely smoke than not.
@@ -26,14 +27,15 @@ def calibrate_support(
     bundle: Bundle, classes: Mapping[str, PictureClass], unseen_smoke: Sequence[Path]
 ) -> tuple[bytes, float]:
     """The support file, and the threshold that keeps 98 % of `unseen_smoke`."""
-    if SMOKE not in classes or len(classes) < 2:
-        raise UserError(f"a support set needs a '{SMOKE}' folder and at least one other; found {', '.join(classes)}")
+    if SMOKE not in classes or classes.keys() <= set(LABELS):
+        raise UserError(f"a support set needs a '{SMOKE}' folder and one of a look-alike; found {', '.join(classes)}")
     if len(unseen_smoke) < MIN_CHECK_PICTURES:
         raise UserError(f"setting the veto needs {MIN_CHECK_PICTURES} smoke pictures; found {len(unseen_smoke)}")
     infer, rng = OpenVinoRunner(bundle.read(graph_file("verifier", "fp32"))), np.random.default_rng(0)
     support = {}
     for label, folders in classes.items():
-        crops = [shrink_crop(read_picture(path)) for path in draw_evenly(folders, MAX_EXAMPLES_PER_CLASS, rng)]
+        count = MAX_REAL_EXAMPLES if label in LABELS else MAX_EXAMPLES
+        crops = [shrink_crop(read_picture(path)) for path in draw_evenly(folders, count, rng)]
         support[label] = np.array(embed_crops(infer, crops), np.float16)
     verdicts = map(Verifier(support), embed_crops(infer, [shrink_crop(read_picture(path)) for path in unseen_smoke]))
     threshold = np.quantile([verdict.smoke_probability for verdict in verdicts], 1 - SMOKE_KEPT_SHARE, method="lower")

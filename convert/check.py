@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from edge.bundle import NETWORKS, Bundle, graph_file
+from edge.inference.anchors import LABELS
 from edge.inference.cpu import OpenVinoRunner
 from edge.inference.detections import Detections, areas, iou_matrix
 from edge.inference.verifier import Verifier
@@ -39,7 +40,7 @@ class Report:
     kept: dict[str, list[bool]] = field(default_factory=lambda: {size: [] for size in SIZES})
     # For each of the candidate's boxes: is the reference without it?
     invented: list[bool] = field(default_factory=list)
-    # For each of the candidate's smoke boxes: is the embedding close, and the veto the same?
+    # For each of the candidate's boxes: is the embedding close, and the veto the same?
     verified_alike: list[bool] = field(default_factory=list)
 
     @property
@@ -53,7 +54,7 @@ class Report:
         if sum(self.invented) > (1 - MIN_AGREEMENT) * len(kept):
             return f"it invents {sum(self.invented)} boxes"
         if not self.verified_alike:
-            return "the check pictures hold no smoke to try the verifier on"
+            return "the check pictures hold no box to try the verifier on"
         if np.mean(self.verified_alike) < MIN_AGREEMENT:
             return f"its verifier agrees on only {sum(self.verified_alike)} of {len(self.verified_alike)} crops"
         return None
@@ -65,15 +66,15 @@ def check(candidate: Vision, bundle: Bundle, long_side_px: int, pictures: Iterab
     thresholds, report = bundle.manifest.thresholds, Report()
     clear_score = thresholds.min_score + SCORE_MARGIN
     for picture in pictures:
-        wanted, _ = reference(picture, thresholds.min_score, embed=False)
-        found, embeddings = candidate(picture, thresholds.min_score, embed=True)
+        wanted, _ = reference(picture, thresholds.min_score)
+        found, embeddings = candidate(picture, thresholds.min_score, embed=LABELS)
         clear = wanted[wanted.scores >= clear_score]
         sides_px = np.sqrt(areas(clear.boxes_xyxy)) * long_side_px / max(picture.shape)
         for size, is_kept in zip(np.digitize(sides_px, SIZE_LIMITS_PX), _matched(clear, found), strict=True):
             report.kept[SIZES[size]].append(is_kept)
         report.invented += [not is_real for is_real in _matched(found[found.scores >= clear_score], wanted)]
         # The reference embeds the candidate's own boxes, so that only the verifier is on trial here.
-        for embedding, true in zip(embeddings, reference.embed(picture, found.smoke.boxes_xyxy), strict=True):
+        for embedding, true in zip(embeddings, reference.embed(picture, found.boxes_xyxy), strict=True):
             is_close = np.linalg.norm(embedding - true) <= MAX_EMBEDDING_ERROR * np.linalg.norm(true)
             vetoes = {verify(each).smoke_probability < thresholds.min_smoke_probability for each in (embedding, true)}
             report.verified_alike.append(bool(is_close) and len(vetoes) == 1)

@@ -8,7 +8,7 @@ import click
 from calibration.int8 import calibrate_int8
 from convert.engine import RTX_TARGETS, build_engines
 from convert.selection import Examiner, table
-from edge.bundle import DEFAULT_BUNDLE, NETWORKS, Bundle
+from edge.bundle import NETWORKS, Bundle
 from edge.cameras.recordings import sample_pictures
 from edge.errors import UserError
 from edge.files import write_atomically
@@ -71,7 +71,7 @@ def convert(
     if checkpoints and out:
         from convert.bundling import bundle_checkpoints
 
-        base = Bundle.open(bundle or DEFAULT_BUNDLE) if len(checkpoints) < len(NETWORKS) else None
+        base = Bundle.open(bundle) if len(checkpoints) < len(NETWORKS) else None
         source = bundle_checkpoints(checkpoints, base, out, licence)
         if images:
             source = Bundle.write(
@@ -79,7 +79,7 @@ def convert(
             )
         click.echo(f"{out}: model {source.model_id} ({', '.join(source.manifest.sha256)})")
     else:
-        source = Bundle.open(bundle or DEFAULT_BUNDLE)
+        source = Bundle.open(bundle)
     if target and out:
         _echo_paths(build_engines(source, precision or "fp16", long_side_px, target=target).write(out))
     elif not checkpoints:

@@ -21,6 +21,7 @@ from edge.errors import UserError
 from edge.gpu.engines import Engines
 from edge.gpu.libraries import import_tensorrt, open_cuda
 from edge.gpu.plugins import has_plugins
+from edge.inference.anchors import SMOKE
 
 log = logging.getLogger(__name__)
 
@@ -79,7 +80,7 @@ class Examiner:
         latencies_s: list[float] = []
         while len(latencies_s) <= WARM_UP_FRAMES or sum(latencies_s[WARM_UP_FRAMES:]) < TIMED_S:
             started_s = time.perf_counter()
-            vision(rendered[0], self.bundle.manifest.thresholds.min_score, embed=True)
+            vision(rendered[0], self.bundle.manifest.thresholds.min_score, embed=[SMOKE])
             latencies_s.append(time.perf_counter() - started_s)
         latency_ms = 1000 * float(np.median(latencies_s[WARM_UP_FRAMES:]))
         return Trial(

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from edge.errors import UserError
 from edge.files import write_atomically
 from edge.inference.anchors import LABELS
 from edge.inference.preprocess import CROP_MARGIN, CROP_PX, PAD_GREY
+from edge.profiles import PROFILES
 
 DEFAULT_BUNDLE = Path(__file__).parent / "models"
 MANIFEST_FILE = "manifest.json"
@@ -30,8 +31,16 @@ class Thresholds(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     min_score: float = Field(default=0.2, gt=0, lt=1)
-    alert_evidence: float = Field(default=0.3, gt=0, lt=1)
+    # By profile.
+    alert_evidence: dict[str, Annotated[float, Field(gt=0, lt=1)]] = dict.fromkeys(PROFILES, 0.3)
     min_smoke_probability: float = Field(default=0.0, ge=0, lt=1)
+
+    @field_validator("alert_evidence")
+    @classmethod
+    def _every_profile(cls, by_profile: dict[str, float]) -> dict[str, float]:
+        if by_profile.keys() != PROFILES.keys():
+            raise ValueError(f"needs one value each for {' and '.join(PROFILES)}")
+        return by_profile
 
 
 class Manifest(BaseModel):
@@ -56,7 +65,8 @@ class Bundle:
     manifest: Manifest
 
     @classmethod
-    def open(cls, folder: Path = DEFAULT_BUNDLE) -> "Bundle":
+    def open(cls, folder: Path | None = None) -> "Bundle":
+        folder = folder or DEFAULT_BUNDLE
         path = folder / MANIFEST_FILE
         if not path.is_file():
             raise UserError(f"{folder}: not a model bundle (it has no {MANIFEST_FILE})")
@@ -80,6 +90,11 @@ class Bundle:
         for name in replaced.keys() - files.keys():
             (folder / name).unlink(missing_ok=True)
         return cls(folder, manifest)
+
+    def with_thresholds(self, out: Path, thresholds: Thresholds, files: Mapping[str, bytes] = {}) -> "Bundle":
+        return Bundle.write(
+            out, self.manifest.model_copy(update={"thresholds": thresholds}), {**self.read_all(), **files}
+        )
 
     @property
     def model_id(self) -> str:

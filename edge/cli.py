@@ -20,14 +20,17 @@ SUBCOMMANDS = {
     "run": Subcommand("edge.commands.run", "Watch a camera, video or folder, and raise alerts."),
     "detect": Subcommand("edge.commands.detect", "Find fire and smoke boxes in pictures or video."),
     "demo": Subcommand("edge.commands.demo", "Fly a simulated drone past a fire, through the real pipeline."),
+    "teach": Subcommand("edge.commands.teach", "Teach a site its own false alarms, or its own smoke."),
+    "explain": Subcommand("training.verifier.explain", "Draw what the verifier looked at in a picture."),
     "convert": Subcommand("convert.cli", "Build and check TensorRT engines, or export checkpoints to a bundle."),
-    "calibrate": Subcommand("calibration.cli", "Fit a bundle's INT8 ranges or its support set."),
+    "calibrate": Subcommand("calibration.cli", "Fit a bundle's INT8 ranges, support set or thresholds."),
     "train": Subcommand("training.cli", "Train the detector or the verifier."),
-    "eval": Subcommand("benchmarks.accuracy", "Score the detector on a labelled data set."),
+    "eval": Subcommand("benchmarks.accuracy", "Score the detector on pictures, or the whole pipeline on clips."),
+    "experiment": Subcommand("benchmarks.experiments", "Repeat the papers' training experiments."),
     "bench": Subcommand("benchmarks.cli", "Measure speed on this machine."),
 }
 EXTRA_BY_MODULE = {
-    **dict.fromkeys(["torch", "faster_coco_eval", "huggingface_hub", "onnxscript"], "train"),
+    **dict.fromkeys(["torch", "faster_coco_eval", "huggingface_hub", "matplotlib", "onnxscript"], "train"),
     "onnxruntime": "onnxruntime",
 }
 

@@ -26,6 +26,8 @@ def together(*options: Callable[[Command], Command]) -> Callable[[Command], Comm
     return apply
 
 
+config_option = click.option("--config", "config_file", type=EXISTING_FILE, help="A YAML file. Flags override it.")
+state_option = click.option("--state-dir", type=OUTPUT_FOLDER, help="Where the outbox and the lessons are kept.")
 bundle_option = click.option("--bundle", type=EXISTING_FOLDER, help="A model bundle.  [default: the bundled model]")
 profile_option = click.option(
     "--profile",
@@ -39,4 +41,15 @@ model_options = together(
     click.option("--precision", type=PRECISIONS, help="[default: int8 on the CPU, the fastest that passes on a GPU]"),
     click.option("--backend", type=BACKENDS, help="[default: TensorRT where there is a GPU, else OpenVINO]"),
     click.option("--engines", type=EXISTING_FOLDER, help="Engines from `emberwatch convert --out`."),
+)
+names_option = click.option(
+    "--names",
+    default="",
+    show_default=False,
+    callback=lambda _context, _option, text: text.replace(",", " ").split(),
+    help="The classes in order, if no data.yaml names them: smoke,fire for D-Fire.",
+)
+data_options = together(
+    click.option("--data", type=EXISTING_PATH, required=True, help="A YOLO data.yaml, or a data set's folder."),
+    names_option,
 )

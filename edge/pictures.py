@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import groupby
 from pathlib import Path
 
 import cv2
@@ -38,7 +39,8 @@ def list_classes(roots: Iterable[Path]) -> dict[str, PictureClass]:
         if not folders:
             raise UserError(f"{root}: expected one subfolder of pictures for each class")
         for folder in folders:
-            classes.setdefault(folder.name.lower(), []).append(list_pictures(folder, recursive=True))
+            groups = groupby(list_pictures(folder, recursive=True), lambda path: path.parent)
+            classes.setdefault(folder.name.lower(), []).extend(list(paths) for _, paths in groups)
     return classes
 
 

@@ -1,16 +1,33 @@
-"""Frames in, alerts out. `run`, `demo` and `bench` all go through here."""
+"""Frames in, alerts out. `run`, `demo`, `eval` and `bench` all go through here."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from edge.alerts.incidents import Event, IncidentTracker
 from edge.alerts.message import AlertWriter
 from edge.cameras.frame import Frame
 from edge.config.schema import Config
 from edge.inference.analysis import Analyser, map_in_order
+from edge.inference.findings import Finding
 from edge.telemetry.locator import Capture
+from edge.tracking.framing import Follower, Observation
+from edge.tracking.motion import MovingCamera
+from edge.tracking.tracker import Event, IncidentTracker
+from edge.tracking.views import FixedViews
 
 Alert = dict[str, Any]
+# Is given an open incident's id with each frame that shows it.
+Remember = Callable[[str, Frame, Sequence[Finding]], None]
+
+
+def observe(analyse: Analyser, frames: Iterable[Frame], *, live: bool = False) -> Iterator[Observation]:
+    """All that needs the pixels. What follows is arithmetic, which can be replayed under other thresholds."""
+    profile = analyse.backend.profile
+    followers: dict[str, Follower] = defaultdict(
+        FixedViews if profile.has_fixed_views else lambda: MovingCamera(profile.close_after_s)
+    )
+    for frame, findings in map_in_order(lambda frame: analyse(frame.image_bgr), frames, live=live):
+        yield followers[frame.camera_id](frame, findings)
 
 
 def watch(
@@ -21,11 +38,15 @@ def watch(
     *,
     replay: bool,
     drill: bool = False,
+    remember: Remember | None = None,
 ) -> Iterator[list[tuple[Alert, Event]]]:
     """Yields once for each frame, with the alerts that it raised."""
     profile, bundle = analyse.backend.profile, analyse.backend.bundle
     trackers = {camera.id: IncidentTracker(profile, bundle.manifest.thresholds) for camera in config.cameras}
     writers = {each.id: AlertWriter(config.device_id, each, bundle.model_id, replay, drill) for each in config.cameras}
-    for frame, findings in map_in_order(lambda frame: analyse(frame.image_bgr), frames, live=not replay):
-        events = trackers[frame.camera_id].observe(frame, locate(frame), findings)
-        yield [(writers[frame.camera_id](event), event) for event in events]
+    for seen in observe(analyse, frames, live=not replay):
+        tracker, write = trackers[seen.frame.camera_id], writers[seen.frame.camera_id]
+        yield [(write(event), event) for event in tracker.observe(seen, locate(seen.frame))]
+        if remember:
+            for number, findings in tracker.in_sight.items():
+                remember(write.incident_id(number), seen.frame, findings)

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from edge.alerts.incidents import Event
 from edge.alerts.outbox import Message, Outbox
 from edge.alerts.publisher import Broker, Publisher
 from edge.cameras.frame import Frame
@@ -16,14 +15,16 @@ from edge.config.schema import Config
 from edge.drawing import annotated_jpeg
 from edge.engine_keeper import EngineKeeper
 from edge.errors import UserError
-from edge.files import user_folder
 from edge.inference.analysis import Analyser
 from edge.inference.backends import open_backend
+from edge.lessons.keeper import LessonKeeper
+from edge.lessons.store import LessonStore
 from edge.pipeline import Alert, watch
 from edge.telemetry.link import AutopilotLink
 from edge.telemetry.locator import Locator
 from edge.telemetry.tlog import read_tlog
 from edge.telemetry.track import Track
+from edge.tracking.tracker import Event
 
 log = logging.getLogger(__name__)
 
@@ -60,17 +61,20 @@ def serve(
         log.warning("terrain and lens files are not used: `target` is null, and a bearing needs hfov_deg")
     with ExitStack() as stack:
         is_temporary = replay and not config.state_dir
-        state_dir = config.state_dir or user_folder("XDG_STATE_HOME", ".local/state")
+        state_dir = config.state_folder
+        # A trial heeds the site's lessons too, though it writes nothing there.
+        lessons = LessonKeeper(LessonStore(state_dir), analyse)
+        remember = None if is_temporary else lessons.remember
         if is_temporary:
             state_dir = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="emberwatch-")))
         outbox = stack.enter_context(closing(Outbox(state_dir)))
         publisher = Publisher(broker, config.device_id, outbox, None if replay else health) if broker else None
-        workers = [stack.enter_context(worker) for worker in (link, publisher, keeper) if worker]
+        workers = [stack.enter_context(worker) for worker in (link, publisher, keeper, lessons) if worker]
         if link and replay:
             _await_position(link)
         locate = Locator(config.site, link, tlog, replay=replay)
         frame_count, incident_count, started_s = 0, 0, time.monotonic()
-        for alerts in watch(config, analyse, frames, locate, replay=replay, drill=drill):
+        for alerts in watch(config, analyse, frames, locate, replay=replay, drill=drill, remember=remember):
             for alert, event in alerts:
                 line = json.dumps(alert)
                 outbox.add(_messages(line, alert, event))

@@ -1,34 +1,59 @@
 """`emberwatch train`."""
 
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import click
-import torch
 
+from edge.bundle import Bundle
 from edge.errors import UserError
-from edge.inference.anchors import SMOKE
-from edge.options import EXISTING_FILE, EXISTING_FOLDER, OUTPUT_FOLDER, together
-from training.checkpoint import load_network
+from edge.inference.backends import open_cpu
+from edge.options import (
+    EXISTING_FILE,
+    EXISTING_FOLDER,
+    EXISTING_PATH,
+    OUTPUT_FOLDER,
+    bundle_option,
+    data_options,
+    together,
+)
+from edge.pictures import list_classes
+from training import cluster
 from training.detector.dataset import read_split
-from training.detector.task import DetectorTask, detector_optimizer
-from training.loop import WEIGHTS_FILE, Run, Task, Trainer
-from training.networks.abpnet import AbpNet, VerifierSpec
-from training.networks.backbones import load_imagenet_weights
-from training.networks.tca_yolo import DetectorSpec, TcaYolo
-from training.verifier.crops import write_smoke_crops
-from training.verifier.task import VerifierTask, verifier_optimizer
+from training.detector.semi import SelfTraining
+from training.detector.task import DetectorTask, with_negatives
+from training.loop import WEIGHTS_FILE, Run
+from training.networks.abpnet import VerifierSpec
+from training.networks.tca_yolo import DetectorSpec
+from training.options import device_options, out_option, start_run
+from training.recipes import train_detector, train_verifier
+from training.verifier.crops import MINING_MIN_SCORE, data_set_crops, look_alike_crops, write_crops
+from training.verifier.task import VerifierTask
 
 run_options = together(
-    click.option("--out", type=OUTPUT_FOLDER, required=True, help="Folder for the weights and the resume state."),
+    out_option,
     click.option(
         "--minutes", type=click.FloatRange(0, min_open=True), default=60.0, help="Time budget, over all resumes."
     ),
     click.option("--steps", type=click.IntRange(1), help="End after this many steps, if that comes first."),
     click.option("--resume", is_flag=True, help="Continue the run in --out."),
-    click.option("--init", type=EXISTING_FILE, help="Fine-tune this checkpoint, keeping its architecture."),
-    click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto"),
-    click.option("--seed", type=click.IntRange(0), default=0),
+    device_options,
+)
+init_option = click.option("--init", type=EXISTING_FILE, help="Fine-tune this checkpoint, keeping its architecture.")
+pretrained_option = click.option(
+    "--pretrained/--no-pretrained", default=True, help="Download ImageNet weights for a MobileNet backbone."
+)
+detector_task_options = together(
+    data_options,
+    click.option(
+        "--negatives", type=EXISTING_FOLDER, multiple=True, help="A folder of pictures with no fire or smoke."
+    ),
+    click.option(
+        "--without-licence", multiple=True, help="Leave out training pictures with this licence in index.csv."
+    ),
+    click.option("--size", type=click.IntRange(64, 2048), default=640, help="The long side, in pixels, to run at."),
+    click.option("--batch", type=click.IntRange(2), default=12, help="Pictures a step, in each process."),
 )
 
 
@@ -38,68 +63,109 @@ def train() -> None:
 
 
 @train.command()
-@click.option("--data", type=EXISTING_FILE, required=True, help="A YOLO data.yaml with train, val and names.")
-@click.option("--negatives", type=EXISTING_FOLDER, multiple=True, help="A folder of pictures with no fire or smoke.")
+@detector_task_options
 @click.option("--preset", type=click.Choice(["small", "paper"]), default="small")
 @click.option("--transformer/--no-transformer", default=True)
 @click.option("--coordinate-attention/--no-coordinate-attention", default=True)
 @click.option("--asff/--no-asff", default=True)
-@click.option("--pretrained/--no-pretrained", default=True, help="Download ImageNet weights for the small backbone.")
-@click.option("--size", type=click.IntRange(64, 2048), default=640, help="The long side, in pixels, to run at.")
-@click.option("--batch", type=click.IntRange(2), default=12)
+@pretrained_option
+@init_option
 @run_options
 def detector(
-    data: Path,
-    negatives: tuple[Path, ...],
     preset: str,
     transformer: bool,
     coordinate_attention: bool,
     asff: bool,
     pretrained: bool,
-    size: int,
-    batch: int,
     init: Path | None,
     **options: Any,
 ) -> None:
     """Train TCA-YOLO on YOLO-format boxes."""
-    run, task = _start(**options), DetectorTask(data, size, batch, negatives)
-    network = (
-        load_network(init, TcaYolo) if init else TcaYolo(DetectorSpec(preset, transformer, coordinate_attention, asff))
-    )
-    pretrained = bool(init) or (pretrained and preset == "small")
-    if pretrained and not init and not run.resume:
-        load_imagenet_weights(network.stages)
-    _finish(network, detector_optimizer(network.train(), pretrained=pretrained), task, run)
+    task, run = _detector_task(**options)
+    start = init or DetectorSpec(preset, transformer, coordinate_attention, asff)
+    _report(run, task.metric, train_detector(start, task, run, pretrained=pretrained))
+
+
+@train.command()
+@click.option("--init", type=EXISTING_FILE, required=True, help="The detector to improve.")
+@click.option("--unlabelled", type=EXISTING_PATH, required=True, multiple=True, help="A folder, picture or video.")
+@click.option("--confidence", type=click.FloatRange(0.05, 1), default=0.5, help="Take pictures with a box this sure.")
+@click.option("--rounds", type=click.IntRange(1), default=5, help="The most rounds. The budget is that of each.")
+@detector_task_options
+@run_options
+def semi(init: Path, unlabelled: tuple[Path, ...], confidence: float, rounds: int, **options: Any) -> None:
+    """Improve a detector with unlabelled footage. The result never scores below --init."""
+    task, run = _detector_task(**options)
+    _report(run, task.metric, max(SelfTraining(init, task, unlabelled, confidence, run).train(rounds).scores))
 
 
 @train.command()
 @click.option("--data", type=EXISTING_FOLDER, required=True, multiple=True, help="A folder of class folders.")
 @click.option("--val", type=EXISTING_FOLDER, required=True, multiple=True, help="Class folders to score on.")
+@click.option("--backbone", type=click.Choice(["conv4", "mobilenet"]), default="conv4")
+@click.option("--cbam", default="1,4", help="The blocks that have CBAM, from 1 to 4, or none.")
+@click.option("--distance", type=click.Choice(["euclidean", "cosine"]), default="euclidean")
+@click.option("--instance-share", type=click.FloatRange(0, 1), default=0.0, help="Episodes of one picture a class.")
+@pretrained_option
+@init_option
 @run_options
-def verifier(data: tuple[Path, ...], val: tuple[Path, ...], init: Path | None, **options: Any) -> None:
+def verifier(
+    data: tuple[Path, ...],
+    val: tuple[Path, ...],
+    backbone: str,
+    cbam: str,
+    distance: str,
+    instance_share: float,
+    pretrained: bool,
+    init: Path | None,
+    **options: Any,
+) -> None:
     """Train ABPNet on few-shot episodes."""
-    run, task = _start(**options), VerifierTask(data, val)
-    network = load_network(init, AbpNet) if init else AbpNet(VerifierSpec())
-    _finish(network, verifier_optimizer(network.train()), task, run)
+    blocks = set(cbam.lower().replace(",", " ").split()) - {"none"}
+    if not blocks <= set("1234"):
+        raise UserError("--cbam takes block numbers from 1 to 4, such as 1,4, or none")
+    start = init or VerifierSpec(sorted(map(int, blocks)), backbone, distance)
+    run, task = start_run(**options), VerifierTask(data, val, instance_share)
+    _report(run, task.metric, train_verifier(start, task, run, pretrained=pretrained))
 
 
 @train.command()
-@click.option("--data", type=EXISTING_FILE, required=True, help="A YOLO data.yaml.")
+@data_options
 @click.option("--split", default="train")
-@click.option("--out", type=OUTPUT_FOLDER, required=True, help="The crops go to OUT/smoke.")
-def crops(data: Path, split: str, out: Path) -> None:
-    """Cut a data set's smoke boxes into a class folder for the verifier."""
-    click.echo(f"{out / SMOKE}: {write_smoke_crops(read_split(data, split), out / SMOKE)} crops")
+@click.option("--labelled", is_flag=True, help="Cut the labelled boxes, and run no detector.")
+@click.option("--look-alikes", type=EXISTING_FOLDER, multiple=True, help="Class folders of fire-free pictures.")
+@bundle_option
+@click.option("--out", type=OUTPUT_FOLDER, required=True, help="Gets a folder for each class.")
+def crops(
+    data: Path,
+    names: list[str],
+    split: str,
+    labelled: bool,
+    look_alikes: tuple[Path, ...],
+    bundle: Path | None,
+    out: Path,
+) -> None:
+    """Cut a detector's true and false boxes into class folders for the verifier."""
+    samples, classes = read_split(data, split, names=names), list_classes(look_alikes)
+    find = open_cpu(Bundle.open(bundle), "uav", "openvino", None).detect_above(MINING_MIN_SCORE)
+    own = data_set_crops(samples, None if labelled else find, plumes=split == "train" and not labelled)
+    for name, count in sorted(write_crops(chain(own, look_alike_crops(classes, find)), out).items()):
+        click.echo(f"{out / name}: {count} crops")
 
 
-def _start(device: str, **options: Any) -> Run:
-    if device == "cuda" and not torch.cuda.is_available():
-        raise UserError("--device cuda: PyTorch finds no CUDA device")
-    run = Run(device="cuda" if device != "cpu" and torch.cuda.is_available() else "cpu", **options)
-    torch.manual_seed(run.seed)
-    return run
+def _detector_task(
+    data: Path,
+    names: list[str],
+    negatives: tuple[Path, ...],
+    without_licence: tuple[str, ...],
+    size: int,
+    batch: int,
+    **options: Any,
+) -> tuple[DetectorTask, Run]:
+    labelled = with_negatives(read_split(data, "train", names=names, without_licences=without_licence), negatives)
+    return DetectorTask(labelled, read_split(data, "val", names=names), size, batch), start_run(**options)
 
 
-def _finish(network: TcaYolo | AbpNet, optimizer: torch.optim.Optimizer, task: Task, run: Run) -> None:
-    best = Trainer(network, optimizer, task, run).train()
-    click.echo(f"{run.out / WEIGHTS_FILE}: {task.metric} {best:.1f}")
+def _report(run: Run, metric: str, score: float) -> None:
+    if cluster.rank() == 0:
+        click.echo(f"{run.out / WEIGHTS_FILE}: {metric} {score:.1f}")

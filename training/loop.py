@@ -19,6 +19,7 @@ from torch.optim.swa_utils import AveragedModel
 from tqdm import tqdm
 
 from edge.errors import UserError
+from training import cluster
 from training.checkpoint import describe, read_tensors, save_network, write_tensors
 from training.networks.abpnet import AbpNet
 from training.networks.tca_yolo import TcaYolo
@@ -60,6 +61,8 @@ class Run:
     resume: bool = False
     device: str = "cpu"
     seed: int = 0
+    # Below 1 for refining weights that have converged.
+    lr_share: float = 1.0
 
     def progress(self, step: int, elapsed_s: float) -> float:
         return min(1.0, max(elapsed_s / (60 * self.minutes), step / self.steps if self.steps else 0.0))
@@ -70,7 +73,7 @@ class Trainer:
         self.network, self.optimizer, self.task, self.run = network, optimizer, task, run
         network.to(run.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.average: Any = AveragedModel(network, multi_avg_fn=_move_average, use_buffers=True).eval()
-        self.base_lrs = [group["lr"] for group in optimizer.param_groups]
+        self.base_lrs = [group["lr"] * run.lr_share for group in optimizer.param_groups]
         self.step, self.elapsed_s, self.best = 0, 0.0, -math.inf
         # Emulated bfloat16 is slower than float32.
         self.bfloat16 = (
@@ -86,35 +89,38 @@ class Trainer:
     def train(self) -> float:
         """Train to the end of the budget, and return the best validation score."""
         _keep_freed_memory()
+        learner, is_leader = cluster.sharing_gradients(self.network), cluster.rank() == 0
         started_s, saved_s = time.monotonic() - self.elapsed_s, self.elapsed_s
         progress = self.run.progress(self.step, self.elapsed_s)
         ahead = 8 if self.run.device.startswith("cuda") else 1
         batches: deque[Future[tuple[np.ndarray, ...]]] = deque()
         layout = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
-        with ThreadPoolExecutor(ahead) as pool, tqdm(total=1.0, initial=progress, bar_format=layout) as bar:
+        bar = tqdm(total=1.0, initial=progress, bar_format=layout, disable=not is_leader)
+        with ThreadPoolExecutor(ahead) as pool, bar:
             while progress < 1:
                 while len(batches) <= ahead:
-                    rng = np.random.default_rng([self.run.seed, self.step + len(batches)])
+                    rng = np.random.default_rng([self.run.seed, self.step + len(batches), cluster.rank()])
                     batches.append(pool.submit(self.task.batch, rng, progress))
-                loss = self._learn(batches.popleft().result(), progress)
-                self.elapsed_s = time.monotonic() - started_s
+                loss = self._learn(learner, batches.popleft().result(), progress)
+                # One clock, so that every process ends on the same step.
+                self.elapsed_s = cluster.from_leader(time.monotonic() - started_s)
                 previous, progress = progress, self.run.progress(self.step, self.elapsed_s)
                 bar.set_postfix_str(f"step {self.step}, loss {loss:.3f}", refresh=False)
                 bar.update(min(progress - previous, 1 - bar.n))
-                if any(previous < mark <= progress for mark in SCORE_AT_PROGRESS):
+                if is_leader and any(previous < mark <= progress for mark in SCORE_AT_PROGRESS):
                     self._keep_if_best()
-                if progress == 1 or self.elapsed_s - saved_s > SAVE_EVERY_S:
+                if is_leader and (progress == 1 or self.elapsed_s - saved_s > SAVE_EVERY_S):
                     self._save()
                     saved_s = self.elapsed_s
-        return self.best
+        return cluster.from_leader(self.best)
 
-    def _learn(self, batch: tuple[np.ndarray, ...], progress: float) -> float:
+    def _learn(self, learner: torch.nn.Module, batch: tuple[np.ndarray, ...], progress: float) -> float:
         decay = FINAL_LR_SHARE + (1 - FINAL_LR_SHARE) * (1 - progress)
         for group, base_lr in zip(self.optimizer.param_groups, self.base_lrs, strict=True):
             group["lr"] = base_lr * decay * min(1.0, (self.step + 1) / WARM_UP_STEPS)
         tensors = [torch.from_numpy(array).to(self.run.device) for array in batch]
         with torch.autocast(tensors[0].device.type, torch.bfloat16, enabled=self.bfloat16):
-            output = self.network(tensors[0])
+            output = learner(tensors[0])
         loss = self.task.loss(output.float(), *tensors)
         self.optimizer.zero_grad()
         loss.backward()
@@ -124,9 +130,8 @@ class Trainer:
         self.step += 1
         return loss.item()
 
-    @torch.no_grad()
     def _keep_if_best(self) -> None:
-        score = self.task.score(lambda images: self.average(torch.from_numpy(images).to(self.run.device)).cpu().numpy())
+        score = self.task.score(as_infer(self.average, self.run.device))
         log.info("step %d: %s %.1f", self.step, self.task.metric, score)
         if score >= self.best:
             self.best = score
@@ -161,6 +166,11 @@ class Trainer:
             for name in ("exp_avg", "exp_avg_sq"):
                 moments[name] = torch.empty_like(parameter).copy_(moments[name])
         self.step, self.elapsed_s, self.best = int(header["step"]), float(header["elapsed_s"]), float(header["best"])
+
+
+def as_infer(network: torch.nn.Module, device: str) -> Callable[[np.ndarray], np.ndarray]:
+    network.to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+    return torch.no_grad()(lambda images: network(torch.from_numpy(images).to(device)).cpu().numpy())
 
 
 def _move_average(averages: Any, currents: Any, count: Any) -> None:

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from typing import Any
 
-from edge.alerts.incidents import Event, Sighting
 from edge.config.schema import CameraConfig
 from edge.telemetry.bearing import bearing_deg
+from edge.tracking.incident import Sighting
+from edge.tracking.tracker import Event
 
 SCHEMA = 1
 
@@ -24,13 +25,16 @@ class AlertWriter:
     # Random, so that ids never repeat across restarts, even with no clock and no saved state.
     id_prefix: str = field(default_factory=lambda: secrets.token_hex(8))
 
+    def incident_id(self, number: int) -> str:
+        return f"{self.id_prefix}-{number}"
+
     def __call__(self, event: Event) -> dict[str, Any]:
         frame, capture, finding = event.sighting.frame, event.sighting.capture, event.sighting.finding
         pose, verdict = capture.pose, finding.verdict
         captured_at = datetime.fromtimestamp(round(capture.utc_s, 3), timezone.utc).isoformat(timespec="milliseconds")
         return {
             "schema": SCHEMA,
-            "incident_id": f"{self.id_prefix}-{event.number}",
+            "incident_id": self.incident_id(event.number),
             "revision": event.revision,
             "state": event.state,
             "device_id": self.device_id,

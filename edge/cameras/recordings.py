@@ -8,6 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from edge.cameras.folder_clock import folder_clock_s
 from edge.cameras.frame import Frame
 from edge.errors import UserError
 from edge.pictures import is_picture, list_pictures, read_picture
@@ -16,6 +17,7 @@ log = logging.getLogger(__name__)
 
 # FFmpeg plays text files as terminal art.
 TEXT_CODECS = {cv2.VideoWriter.fourcc(*name) for name in ("ansi", "bint", "xbin")}
+VIDEO_SUFFIXES = frozenset({".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ts", ".webm", ".wmv"})
 FALLBACK_FPS = 25.0
 # A read fails on a damaged packet as it does at the end, so only this many failures in a row are the end.
 MAX_FAILED_READS = 300
@@ -24,9 +26,23 @@ MAX_FAILED_READS = 300
 def open_recording(path: Path, camera_id: str, folder_interval_s: float) -> Iterator[Frame]:
     """Raises at once if the path is no recording."""
     if path.is_dir() or is_picture(path):
-        pictures = open_pictures(path)
-        return (Frame(camera_id, index, image, index * folder_interval_s) for index, _, image in pictures)
+        paths = list_pictures(path) if path.is_dir() else [path]
+        timed = sorted(zip(folder_clock_s(paths, folder_interval_s), paths, strict=True))
+        pictures = _started(_read_pictures([file for _, file in timed]))
+        return (Frame(camera_id, index, image, timed[index][0]) for index, _, image in pictures)
     return (Frame(camera_id, index, image, clock_s) for index, (clock_s, image) in enumerate(open_video(path)))
+
+
+def is_video(path: Path) -> bool:
+    return path.suffix.lower() in VIDEO_SUFFIXES and not path.name.startswith(".")
+
+
+def find_recordings(path: Path) -> list[Path]:
+    """The file itself, or the pictures and videos in a folder and the folders in it."""
+    files = sorted(file for file in path.rglob("*") if is_picture(file) or is_video(file)) if path.is_dir() else [path]
+    if not files:
+        raise UserError(f"{path}: no pictures or videos in this folder")
+    return files
 
 
 def sample_pictures(path: Path, count: int) -> Iterator[np.ndarray]:
@@ -42,7 +58,10 @@ def sample_pictures(path: Path, count: int) -> Iterator[np.ndarray]:
 
 def open_pictures(path: Path) -> Iterator[tuple[int, Path, np.ndarray]]:
     """A picture or a folder of them. One bad picture among several is reported and skipped, and keeps its number."""
-    pictures = _read_pictures(list_pictures(path) if path.is_dir() else [path])
+    return _started(_read_pictures(list_pictures(path) if path.is_dir() else [path]))
+
+
+def _started(pictures: Iterator[tuple[int, Path, np.ndarray]]) -> Iterator[tuple[int, Path, np.ndarray]]:
     return chain([next(pictures)], pictures)
 
 

@@ -15,17 +15,17 @@ from edge.cameras.recordings import open_recording
 from edge.config.reading import read_config
 from edge.config.schema import CameraConfig, Config, MavlinkConfig, MqttConfig
 from edge.errors import UserError
-from edge.options import EXISTING_FILE, OUTPUT_FOLDER, model_options
+from edge.options import config_option, model_options, state_option
 from edge.profiles import PROFILES
 from edge.service import serve
 
 
 @click.command()
 @click.argument("source", required=False)
-@click.option("--config", "config_file", type=EXISTING_FILE, help="A YAML file. Flags override it.")
+@config_option
 @click.option("--mavlink", metavar="URL", help="udpin:HOST:PORT, udpout:..., tcp:..., /dev/DEVICE,BAUD or a .tlog.")
 @click.option("--mqtt", metavar="URL", help="mqtt://HOST:PORT or mqtts://HOST:PORT.")
-@click.option("--state-dir", type=OUTPUT_FOLDER, help="Where the outbox is kept.")
+@state_option
 @model_options
 def run(
     source: str | None,

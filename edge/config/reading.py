@@ -4,7 +4,7 @@ import difflib
 import os
 import re
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 import yaml
 from pydantic import ValidationError
@@ -17,10 +17,15 @@ MAX_DEPTH = 8
 MAX_VALUES = 10_000
 
 Location = tuple[int | str, ...]
+Schema = TypeVar("Schema", bound=Section)
 
 
 def read_config(path: Path) -> Config:
-    """Relative paths in the file are relative to the file, and ${NAME} is that environment variable."""
+    return read_yaml(path, Config, path.parent)
+
+
+def read_yaml(path: Path, schema: type[Schema], paths_from: Path) -> Schema:
+    """Relative paths in the file start from `paths_from`, and ${NAME} is that environment variable."""
     with path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
@@ -36,14 +41,14 @@ def read_config(path: Path) -> Config:
     except (yaml.YAMLError, RecursionError):
         raise UserError(f"{path}: not a YAML text file in UTF-8, or nested too deeply") from None
     try:
-        return Config.model_validate(values, context=path.parent)
+        return schema.model_validate(values, context=paths_from)
     except ValidationError as error:
         # A misspelt key also makes the right one missing, and the spelling is the cause.
         first = min(error.errors(), key=lambda entry: entry["type"] != "extra_forbidden")
         location = first["loc"]
         line = next(lines[location[:end]] for end in range(len(location), -1, -1) if location[:end] in lines)
         if first["type"] == "extra_forbidden":
-            problem = f"unknown key '{location[-1]}'; the nearest valid key is '{_nearest_key(location)}'"
+            problem = f"unknown key '{location[-1]}'; the nearest valid key is '{_nearest_key(schema, location)}'"
         else:
             reason = "expected keys and values" if first["type"] == "model_type" else first["msg"]
             problem = f"{'.'.join(map(str, location)) or 'config'}: {reason.removeprefix('Value error, ')}"
@@ -75,8 +80,7 @@ def _plain(node: yaml.Node, location: Location, lines: dict[Location, int], path
     return list(children.values()) if is_list else children
 
 
-def _nearest_key(location: Location) -> str:
-    section: type[Section] = Config
+def _nearest_key(section: type[Section], location: Location) -> str:
     for key in location[:-1]:
         if isinstance(key, str):
             annotation = section.model_fields[key].annotation

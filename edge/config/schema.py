@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
 
 from edge.bundle import DEFAULT_BUNDLE
+from edge.files import user_folder
 
 MAX_CAMERAS = 64
 
@@ -105,6 +106,10 @@ class Config(Section):
     mqtt: MqttConfig | None = None
     model: ModelConfig = ModelConfig()
     state_dir: FilePath | None = None
+
+    @property
+    def state_folder(self) -> Path:
+        return self.state_dir or user_folder("XDG_STATE_HOME", ".local/state")
 
     @field_validator("cameras")
     @classmethod

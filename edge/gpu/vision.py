@@ -1,7 +1,7 @@
 """Both networks on the GPU. A frame goes up once, and only boxes and embeddings come back."""
 
 import queue
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -139,11 +139,13 @@ class GpuVision:
             for _ in range(LANES):
                 self._free_lanes.put(Lane(cuda, self._engines, long_side_px))
 
-    def __call__(self, image: np.ndarray, min_score: float, *, embed: bool) -> tuple[Detections, list[np.ndarray]]:
+    def __call__(
+        self, image: np.ndarray, min_score: float, *, embed: Collection[str] = ()
+    ) -> tuple[Detections, list[np.ndarray]]:
         lane = self._free_lanes.get()
         try:
             with self._cuda.current():
                 frame, found = lane.detect(image, min_score)
-                return found, lane.embed(frame, found.smoke.boxes_xyxy) if embed else []
+                return found, lane.embed(frame, found.labelled(embed).boxes_xyxy)
         finally:
             self._free_lanes.put(lane)

@@ -4,45 +4,36 @@ import queue
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 
-from edge.inference.anchors import SMOKE
+from edge.inference.anchors import LABELS
 from edge.inference.backends import Backend
 from edge.inference.cpu import STREAMS
-from edge.inference.verifier import Verdict, Verifier
+from edge.inference.findings import Finding
+from edge.inference.verifier import Verifier
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-@dataclass(frozen=True)
-class Finding:
-    """One box. Only smoke has a verdict: flame is never put to the verifier."""
-
-    label: str
-    score: float
-    box_xyxy: np.ndarray
-    verdict: Verdict | None = None
-
-
 class Analyser:
-    """`backend` may be replaced at any time by another for the same bundle."""
+    """At any time `backend` may be replaced by another for the same bundle, and `verifier` by a taught one."""
 
-    def __init__(self, backend: Backend):
-        self.backend, self._verify = backend, Verifier.of(backend.bundle)
+    def __init__(self, backend: Backend, min_score: float | None = None, *, embed_all: bool = False):
+        self.backend, self.verifier = backend, Verifier.of(backend.bundle)
+        self._min_score, self._embed_all = min_score or backend.bundle.manifest.thresholds.min_score, embed_all
 
     def __call__(self, image_bgr: np.ndarray) -> list[Finding]:
-        found, embeddings = self.backend.vision(
-            image_bgr, self.backend.bundle.manifest.thresholds.min_score, embed=True
-        )
-        verdicts = map(self._verify, embeddings)
-        return [
-            Finding(label, float(score), box, next(verdicts) if label == SMOKE else None)
+        verifier = self.verifier
+        embedded = LABELS if self._embed_all else verifier.judged_labels
+        found, embeddings = self.backend.vision(image_bgr, self._min_score, embed=embedded)
+        findings = (
+            Finding(label, float(score), box, embedding=embeddings.pop(0) if label in embedded else None)
             for label, score, box in zip(found.labels, found.scores, found.boxes_xyxy, strict=True)
-        ]
+        )
+        return [verifier.judge(finding, image_bgr.shape[:2]) for finding in findings]
 
 
 def map_in_order(

@@ -36,7 +36,7 @@ class Backend:
     awaits_engines: bool = False
 
     def detect_above(self, min_score: float) -> Callable[[np.ndarray], Detections]:
-        return lambda image_bgr: self.vision(image_bgr, min_score, embed=False)[0]
+        return lambda image_bgr: self.vision(image_bgr, min_score)[0]
 
 
 class WouldTakeMinutes(Exception):

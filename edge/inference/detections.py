@@ -1,11 +1,12 @@
 """Boxes with scores and classes, and how the detector's raw output becomes them."""
 
 import math
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from edge.inference.anchors import LABELS, SMOKE, anchor_grid, decode_xyxy
+from edge.inference.anchors import LABELS, anchor_grid, decode_xyxy
 from edge.inference.preprocess import Letterbox
 
 NMS_IOU = 0.5
@@ -30,9 +31,8 @@ class Detections:
     def labels(self) -> list[str]:
         return [LABELS[class_id] for class_id in self.class_ids]
 
-    @property
-    def smoke(self) -> "Detections":
-        return self[self.class_ids == LABELS.index(SMOKE)]
+    def labelled(self, labels: Collection[str]) -> "Detections":
+        return self[np.array([label in labels for label in self.labels], bool)]
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:
@@ -69,6 +69,15 @@ def to_xywh(boxes_xyxy: np.ndarray) -> np.ndarray:
 
 def areas(boxes_xyxy: np.ndarray) -> np.ndarray:
     return (boxes_xyxy[..., 2:] - boxes_xyxy[..., :2]).clip(0).prod(axis=-1)
+
+
+def area_share(box_xyxy: np.ndarray, frame_hw: Sequence[int]) -> float:
+    return float(areas(box_xyxy)) / (frame_hw[0] * frame_hw[1])
+
+
+def hull(boxes_xyxy: Sequence[np.ndarray]) -> np.ndarray:
+    boxes = np.array(boxes_xyxy)
+    return np.concatenate([boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)])
 
 
 def iou_matrix(first_xyxy: np.ndarray, second_xyxy: np.ndarray) -> np.ndarray:

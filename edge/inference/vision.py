@@ -1,6 +1,6 @@
-"""From a frame to boxes, and to embeddings of the smoke among them."""
+"""From a frame to boxes, and to their embeddings."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -14,8 +14,10 @@ Infer = Callable[[np.ndarray], np.ndarray]
 
 
 class Vision(Protocol):
-    def __call__(self, image: np.ndarray, min_score: float, *, embed: bool) -> tuple[Detections, list[np.ndarray]]:
-        """The boxes and, if asked for, an embedding for each of the smoke boxes."""
+    def __call__(
+        self, image: np.ndarray, min_score: float, *, embed: Collection[str] = ()
+    ) -> tuple[Detections, list[np.ndarray]]:
+        """The boxes, and an embedding for each whose label is in `embed`."""
 
 
 def detect(infer: Infer, image_bgr: np.ndarray, long_side_px: int, min_score: float) -> Detections:
@@ -34,9 +36,11 @@ class CpuVision:
     verifier: Infer
     long_side_px: int
 
-    def __call__(self, image: np.ndarray, min_score: float, *, embed: bool) -> tuple[Detections, list[np.ndarray]]:
+    def __call__(
+        self, image: np.ndarray, min_score: float, *, embed: Collection[str] = ()
+    ) -> tuple[Detections, list[np.ndarray]]:
         found = detect(self.detector, image, self.long_side_px, min_score)
-        return found, self.embed(image, found.smoke.boxes_xyxy) if embed else []
+        return found, self.embed(image, found.labelled(embed).boxes_xyxy)
 
     def embed(self, image_bgr: np.ndarray, boxes_xyxy: np.ndarray) -> list[np.ndarray]:
         return embed_crops(self.verifier, [crop_box(image_bgr, box) for box in boxes_xyxy])

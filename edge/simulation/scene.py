@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 
 from edge.simulation import flight
+from edge.simulation.noise import fractal_noise
+from edge.simulation.plume import Look, Plume
 from edge.telemetry.bearing import focal_length_px, rotation
 
 FRAME_HW = (540, 960)
@@ -13,17 +15,6 @@ GROUND_TEXELS, GROUND_M_PER_TEXEL = 1024, 0.6
 HAZE_BGR, SKY_BGR = np.array([226, 205, 182], np.float32), np.array([214, 150, 92], np.float32)
 HAZE_DISTANCE_M = 3500.0
 PLUME_HEIGHT_M, PLUME_WIDTH_M = 120.0, 150.0
-PLUME_TEXELS = 256
-# Where the fire is across the plume's picture. The wind bends the smoke to the right of it.
-PLUME_FOOT_SHARE = 0.25
-
-
-def fractal_noise(rng: np.random.Generator, side_px: int, feature_px: float, roughness: float = 1.0) -> np.ndarray:
-    """A tiling square with mean 0 and deviation 1."""
-    frequency = np.hypot(np.fft.fftfreq(side_px)[:, None], np.fft.rfftfreq(side_px)[None])
-    spectrum = np.fft.rfft2(rng.standard_normal((side_px, side_px))) / (1 + (frequency * feature_px) ** 2) ** roughness
-    noise = np.fft.irfft2(spectrum)
-    return ((noise - noise.mean()) / noise.std()).astype(np.float32)
 
 
 class Scene:
@@ -33,8 +24,7 @@ class Scene:
         self._focal_px = focal_length_px(width, flight.HFOV_DEG)
         self._ned_from_camera = rotation(flight.HEADING_DEG, flight.MOUNT.pitch_deg, 0)
         self._forest = _forest(rng)
-        self._billows = fractal_noise(rng, PLUME_TEXELS, 48, 1.15)
-        self._flicker = fractal_noise(rng, PLUME_TEXELS, 9, 0.9)
+        self._plume = Plume(rng, Look())
 
         rows, columns = np.mgrid[:height, :width].astype(np.float32)
         rays_camera = np.dstack([np.full_like(rows, self._focal_px), columns - width / 2, rows - height / 2])
@@ -63,34 +53,8 @@ class Scene:
         ahead_m, right_m, below_m = np.array([-north_m, -east_m, flight.HEIGHT_M]) @ self._ned_from_camera
         px_per_m = self._focal_px / ahead_m
         foot_x, foot_y = FRAME_HW[1] / 2 + right_m * px_per_m, FRAME_HW[0] / 2 + below_m * px_per_m
-        width_px, height_px = PLUME_WIDTH_M * px_per_m, PLUME_HEIGHT_M * px_per_m
-        placing = np.array(
-            [
-                [width_px / PLUME_TEXELS, 0, foot_x - PLUME_FOOT_SHARE * width_px],
-                [0, height_px / PLUME_TEXELS, foot_y - height_px],
-            ]
-        )
-        colour, opacity = (cv2.warpAffine(layer, placing, FRAME_HW[::-1]) for layer in self._plume(time_s))
-        return cv2.blendLinear(colour, frame, opacity, 1 - opacity)
-
-    def _plume(self, time_s: float) -> tuple[np.ndarray, np.ndarray]:
-        rows, columns = (np.mgrid[:PLUME_TEXELS, :PLUME_TEXELS] / (PLUME_TEXELS - 1)).astype(np.float32)
-        up, across = 1 - rows, columns - PLUME_FOOT_SHARE
-        billows = np.roll(self._billows, -round(12 * time_s), axis=0)
-        from_axis = np.abs(across - 0.38 * up**1.4) / (0.05 + 0.24 * up)
-        density = (1.7 * (1 - from_axis + 0.24 * billows)).clip(0, 1)
-        opacity = 0.96 * density * ((0.98 - up + 0.04 * billows) * 3.5).clip(0, 1) * (up * 30).clip(0, 1)
-        opacity *= (12 * np.minimum(rows, 1 - columns)).clip(0, 1)
-        sunlit = billows - np.roll(billows, (5, 4), axis=(0, 1))
-        grey = 118 + 85 * up**0.6 + 13 * sunlit + 8 * billows - 75 * (across - 0.38 * up**1.4) / (0.3 + up)
-        colour = grey[..., None] * np.array([0.96, 0.98, 1.0], np.float32)
-
-        flicker = np.roll(self._flicker, -round(45 * time_s), axis=0)
-        heat = (1.15 - np.hypot(across / 0.085, (up - 0.02) / 0.11) + 0.2 * flicker).clip(0, 1) * (up * 60).clip(0, 1)
-        flame = np.dstack([20 + 150 * heat**3, 60 + 190 * heat, 225 + 30 * heat])
-        glow = (4 * heat).clip(0, 1)
-        colour += glow[..., None] * (flame - colour)
-        return colour.clip(0, 255).astype(np.uint8), np.maximum(opacity, glow).astype(np.float32)
+        self._plume.draw(frame, (foot_x, foot_y), (PLUME_WIDTH_M * px_per_m, PLUME_HEIGHT_M * px_per_m), time_s)
+        return frame
 
 
 def _forest(rng: np.random.Generator) -> np.ndarray:

@@ -1,19 +1,21 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge.alerts.incidents import IncidentTracker
 from edge.bundle import Thresholds
 from edge.cameras.frame import Frame
-from edge.inference.analysis import Finding
-from edge.inference.verifier import Verdict
+from edge.inference.findings import Finding, Verdict
 from edge.profiles import PROFILES
 from edge.telemetry.locator import Capture
 from edge.telemetry.track import Pose
+from edge.tracking.framing import Framing, Observation
+from edge.tracking.tracker import IncidentTracker
 
 IMAGE = np.zeros((360, 640, 3), np.uint8)
-THRESHOLDS = Thresholds(alert_evidence=0.3, min_smoke_probability=0.05)
+THRESHOLDS = Thresholds(alert_evidence={"uav": 0.3, "tower": 0.3}, min_smoke_probability=0.05)
 
 
 def fire(box=(100, 200, 140, 240), score=0.6):
@@ -25,12 +27,13 @@ def smoke(box=(90, 60, 200, 205), score=0.6, probability=0.9):
     return Finding("smoke", score, np.array(box, float), verdict)
 
 
-def play(findings_at, seconds, fps=10, profile="uav", pose_at=lambda _: None):
+def play(findings_at, seconds, fps=10, profile="uav", pose_at=lambda _: None, framing_at=lambda _: Framing()):
     """(time, number, state, label) of each event."""
     tracker, events = IncidentTracker(PROFILES[profile], THRESHOLDS), []
     for index in range(round(seconds * fps)):
         t = index / fps
-        for event in tracker.observe(Frame("main", index, IMAGE, t), Capture(t, "replay", pose_at(t)), findings_at(t)):
+        seen = Observation(Frame("main", index, IMAGE, t), findings_at(t), framing_at(t))
+        for event in tracker.observe(seen, Capture(t, "replay", pose_at(t))):
             events.append((t, event.number, event.state, event.sighting.finding.label))
     return events
 
@@ -89,7 +92,61 @@ def test_flame_inside_a_vetoed_cloud_alerts():
 
 def test_growth_overrules_the_veto():
     ((time_s, *_),) = play(lambda t: [smoke((100, 200 - 20 - 4 * t, 120 + 4 * t, 200), probability=0.01)], 30)
-    assert 3 < time_s < 8
+    assert 3 < time_s < 9
+
+
+def test_a_box_that_jumps_in_size_is_not_growth():
+    assert play(lambda t: [smoke((0, 0, 600, 300) if t % 8 > 4 else (0, 0, 40, 40), probability=0.01)], 60) == []
+
+
+def test_flying_towards_a_vetoed_cloud_is_not_growth():
+    def nearing(t):
+        return [smoke(np.array([0, 0, 40, 30]) * 1.02 ** round(10 * t), probability=0.01)]
+
+    assert len(play(nearing, 10)) == 1
+    assert play(nearing, 10, framing_at=lambda _: Framing(motion=np.eye(2, 3) * 1.02)) == []
+
+
+def test_a_fast_pan_keeps_one_incident():
+    def swept(t):
+        return [fire((400 * t, 200, 400 * t + 10, 210))]
+
+    assert play(swept, 1.5, fps=4) == []
+    panning = Framing(motion=np.array([[1, 0, 100 / 640], [0, 1, 0]]))
+    assert len(play(swept, 1.5, fps=4, framing_at=lambda _: panning)) == 1
+
+
+def test_change_adds_evidence():
+    assert play(lambda _: [smoke(score=0.22)], 600, 1 / 60, "tower") == []
+    assert play(lambda _: [replace(smoke(score=0.22), change=1.0)], 600, 1 / 60, "tower")[0][2] == "open"
+
+
+def test_each_view_keeps_its_own_evidence_and_incidents():
+    def patrol(t):
+        return Framing(round(t / 60) % 4)
+
+    events = play(lambda t: [smoke()] * (patrol(t).view in (1, 2)), 2000, 1 / 60, "tower", framing_at=patrol)
+    assert [event[:3] for event in events if event[2] != "update"] == [(300, 1, "open"), (360, 2, "open")]
+
+
+def test_a_fire_is_one_incident_even_if_no_frame_is_recognised():
+    events = play(lambda _: [fire()], 600, 1 / 60, "tower", framing_at=lambda t: Framing(round(t), is_new_view=True))
+    assert [event[2] for event in events] == ["open", "update"]
+
+
+def test_an_incident_in_an_abandoned_view_closes():
+    events = play(lambda t: [fire()] * (t < 200), 4000, 1 / 60, "tower", framing_at=lambda t: Framing(int(t >= 200)))
+    assert [event[2] for event in events] == ["open", "closed"]
+
+
+def test_a_lesson_closes_an_open_incident_and_real_smoke_there_opens_another():
+    steam = replace(smoke(), verdict=Verdict("steam-plant", 0.9, 0.1, is_taught_false=True))
+    events = play(lambda t: [steam if 5 < t < 40 else smoke()], 45)
+    assert [event[1:3] for event in events] == [(1, "open"), (1, "closed"), (2, "open")]
+
+
+def test_the_veto_never_closes_an_open_incident():
+    assert [event[2] for event in play(lambda t: [smoke(probability=0.9 if t < 5 else 0.001)], 60)] == ["open"]
 
 
 @given(st.lists(st.lists(st.tuples(st.integers(0, 600), st.integers(1, 200), st.floats(0.2, 1)), max_size=5)))

@@ -1,6 +1,7 @@
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
 from edge.cameras.recordings import open_recording
 
@@ -28,3 +29,33 @@ def test_a_folder_is_read_in_counting_order_whatever_it_holds(tmp_path, caplog):
     assert [record.message.split("/")[-1] for record in caplog.records] == [
         "shot10.jpg: not a picture that can be decoded"
     ]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("2016-06-19T19-59-13", "2016-06-19T20-00-13", "2016-06-19T20-02-13"),
+        ("z_20160619_195913", "IMG_20160619_200013", "cam1 2016.06.19 at 20.02.13"),
+        ("1532814126_-00060", "1532814186_+00000", "1532814306_+00120"),
+        ("1532814126000", "1532814186000", "1532814306000"),
+    ],
+)
+def test_times_in_names_set_a_folder_s_clock_and_order(tmp_path, names):
+    for grey, name in enumerate(names):
+        cv2.imwrite(str(tmp_path / f"{name}.png"), np.full((8, 8), grey, np.uint8))
+    frames = open_recording(tmp_path, "a", 1)
+    assert [(frame.clock_s, frame.image_bgr[0, 0, 0]) for frame in frames] == [(0, 0), (60, 1), (180, 2)]
+
+
+def test_exif_sets_the_clock_and_a_burst_is_spread_over_its_second(tmp_path):
+    for index, second in enumerate((10, 10, 14)):
+        exif = Image.Exif()
+        exif.get_ifd(0x8769)[0x9003] = f"2026:08:01 12:00:{second}"
+        Image.new("RGB", (8, 8)).save(tmp_path / f"DJI_{index}.JPG", exif=exif)
+    assert [frame.clock_s for frame in open_recording(tmp_path, "a", 60)] == [0, 0.5, 4]
+
+
+def test_names_that_share_one_time_are_an_interval_apart(tmp_path):
+    for index in range(3):
+        cv2.imwrite(str(tmp_path / f"20260801_120000_{index}.png"), np.zeros((8, 8), np.uint8))
+    assert [frame.clock_s for frame in open_recording(tmp_path, "a", 60)] == [0, 60, 120]

@@ -7,6 +7,7 @@ import pytest
 from edge.gpu.cuda import GpuError
 from edge.gpu.libraries import import_tensorrt
 from edge.gpu.plugins import has_plugins
+from edge.inference.anchors import LABELS
 from edge.inference.detections import iou_matrix
 
 pytestmark = pytest.mark.tensorrt
@@ -46,20 +47,20 @@ def frames():
 def test_engines_see_what_the_cpu_sees(build, frames, precision, plugins, min_iou, max_error):
     gpu, cpu = build(precision, plugins), open_cpu(Bundle.open(), "uav", "openvino", "fp32").vision
     for frame in frames:
-        (found, embeddings), (wanted, _) = gpu(frame, 0.1, embed=True), cpu(frame, 0.4, embed=False)
+        (found, embeddings), (wanted, _) = gpu(frame, 0.1, embed=LABELS), cpu(frame, 0.4)
         assert len(wanted)
         assert np.median(iou_matrix(wanted.boxes_xyxy, found.boxes_xyxy).max(axis=1)) > min_iou
-        for embedding, true in zip(embeddings, cpu.embed(frame, found.smoke.boxes_xyxy), strict=True):
+        for embedding, true in zip(embeddings, cpu.embed(frame, found.boxes_xyxy), strict=True):
             assert np.linalg.norm(embedding - true) < max_error * np.linalg.norm(true)
 
 
 def test_threads_and_replays_give_the_same_boxes_and_allocate_nothing(build, frames, cuda, monkeypatch):
     gpu = build("fp16", plugins=False)
-    expected = [gpu(frame, 0.3, embed=True) for frame in frames[:2]]
+    expected = [gpu(frame, 0.3, embed=LABELS) for frame in frames[:2]]
     for name in ("allocate", "pin"):
         monkeypatch.setattr(type(cuda), name, None)
     with ThreadPoolExecutor(3) as pool:
-        results = list(pool.map(lambda frame: gpu(frame, 0.3, embed=True), frames[:2] * 4))
+        results = list(pool.map(lambda frame: gpu(frame, 0.3, embed=LABELS), frames[:2] * 4))
     for (found, embeddings), (wanted, wanted_embeddings) in zip(results, expected * 4, strict=True):
         np.testing.assert_array_equal(found.boxes_xyxy, wanted.boxes_xyxy)
         np.testing.assert_array_equal(embeddings, wanted_embeddings)
@@ -68,5 +69,5 @@ def test_threads_and_replays_give_the_same_boxes_and_allocate_nothing(build, fra
 def test_nv12_frames_are_seen_like_bgr(build, frames):
     gpu, planes = build("fp16", plugins=False), cv2.cvtColor(frames[1], cv2.COLOR_BGR2YUV_I420)
     nv12 = np.vstack([planes[:540], planes[540:].reshape(2, -1).T.reshape(-1, 960)])
-    found, wanted = gpu(nv12, 0.2, embed=False)[0], gpu(frames[1], 0.4, embed=False)[0]
+    found, wanted = gpu(nv12, 0.2)[0], gpu(frames[1], 0.4)[0]
     assert iou_matrix(wanted.boxes_xyxy, found.boxes_xyxy).max(axis=1).min() > 0.7

@@ -18,3 +18,15 @@ def boxes_yaml(tmp_path_factory):
             (root / f"labels/{split}/{index}.txt").write_text(label)
     (root / "data.yaml").write_text("train: images/train\nval: images/val\nnames: [Smoke, Fire]\n")
     return root / "data.yaml"
+
+
+@pytest.fixture
+def class_folders(tmp_path):
+    rng = np.random.default_rng(0)
+    for channel, name in enumerate(["blue", "green", "red"]):
+        (tmp_path / "classes" / name).mkdir(parents=True)
+        for index in range(12):
+            image = rng.integers(0, 128, (40, 40, 3), np.uint8)
+            image[..., channel] += 100
+            cv2.imwrite(str(tmp_path / "classes" / name / f"{index}.png"), image)
+    return tmp_path / "classes"

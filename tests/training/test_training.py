@@ -1,30 +1,22 @@
+import os
+import sys
+
 import cv2
-import numpy as np
 import pytest
 import torch
 
 from edge.errors import UserError
+from edge.simulation.broker import free_port
 from tests.helpers import emberwatch
 from training import loop
 from training.checkpoint import load_network, read_tensors
-from training.detector.task import DetectorTask, detector_optimizer
+from training.detector.dataset import read_split
+from training.detector.task import DetectorTask, detector_optimizer, with_negatives
 from training.loop import RESUME_FILE, WEIGHTS_FILE, Run, Trainer
 from training.networks.abpnet import AbpNet, VerifierSpec
 from training.networks.backbones import load_imagenet_weights, mobilenet_stages
 from training.networks.tca_yolo import DetectorSpec, TcaYolo
 from training.verifier.task import VerifierTask, verifier_optimizer
-
-
-@pytest.fixture
-def class_folders(tmp_path):
-    rng = np.random.default_rng(0)
-    for channel, name in enumerate(["blue", "green", "red"]):
-        (tmp_path / "classes" / name).mkdir(parents=True)
-        for index in range(12):
-            image = rng.integers(0, 128, (40, 40, 3), np.uint8)
-            image[..., channel] += 100
-            cv2.imwrite(str(tmp_path / "classes" / name / f"{index}.png"), image)
-    return tmp_path / "classes"
 
 
 def test_the_detector_learns_squares_from_scratch(boxes_yaml, tmp_path):
@@ -66,14 +58,16 @@ def test_a_resumed_run_ends_exactly_as_an_unbroken_one(class_folders, tmp_path, 
 
 
 def test_each_folder_of_negatives_gets_the_same_small_share(boxes_yaml, class_folders):
-    task = DetectorTask(boxes_yaml, 64, 2, [class_folders, class_folders / "red"])
+    task = DetectorTask(
+        with_negatives(read_split(boxes_yaml, "train"), [class_folders, class_folders / "red"]), [], 64, 2
+    )
     assert (task.chances[24:60].sum(), task.chances[60:].sum()) == pytest.approx((0.06 / 1.12,) * 2)
     assert not any(len(sample.class_ids) for sample in task.train[24:])
 
 
 def test_a_batch_with_no_boxes_has_a_finite_loss(boxes_yaml):
     network, images = TcaYolo(DetectorSpec()), torch.zeros(2, 64, 64, 3, dtype=torch.uint8)
-    assert DetectorTask(boxes_yaml, 64, 2).loss(network(images), images, torch.zeros(0, 6)).isfinite()
+    assert DetectorTask([], [], 64, 2).loss(network(images), images, torch.zeros(0, 6)).isfinite()
 
 
 def test_imagenet_weights_load_and_take_bgr(fire_frames):
@@ -103,5 +97,33 @@ def test_only_a_pretrained_backbone_is_partly_frozen():
 
 
 def test_crops_cuts_each_smoke_box(boxes_yaml, tmp_path):
-    emberwatch("train", "crops", "--data", boxes_yaml, "--split", "val", "--out", tmp_path)
-    assert [cv2.imread(str(path))[32, 32].tolist() for path in (tmp_path / "smoke").iterdir()] == [[255] * 3] * 4
+    emberwatch("train", "crops", "--data", boxes_yaml, "--split", "val", "--labelled", "--out", tmp_path)
+    assert [cv2.imread(str(path))[32, 32].tolist() for path in tmp_path.glob("smoke/*/*")] == [[255] * 3] * 4
+
+
+def test_two_processes_share_gradients_and_report_once(boxes_yaml, tmp_path):
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--master-addr", "127.0.0.1"]
+    torchrun += ["--master-port", str(free_port()), "-m", "edge"]
+    options = "train", "detector", "--data", boxes_yaml, "--no-pretrained", "--size", 64, "--batch", 2, "--steps", 1
+    env = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+    assert len(emberwatch(*options, "--out", tmp_path / "two", command=torchrun, env=env).stdout.splitlines()) == 1
+    emberwatch(*options, "--out", tmp_path / "one")
+    one, two = (read_tensors(tmp_path / name / RESUME_FILE)[0] for name in ("one", "two"))
+    # Process 0 saw the same pictures as the lone process, so only the other's gradients can make the difference.
+    torch.testing.assert_close(*(each["network/stages.0.0.bn.running_mean"] for each in (one, two)))
+    assert torch.cosine_similarity(*(each["optimizer/0/exp_avg"].flatten() for each in (one, two)), dim=0) < 0.99
+
+
+@pytest.mark.parametrize(
+    "options", [("--cbam", "none", "--distance", "cosine"), ("--backbone", "mobilenet", "--cbam", "2")]
+)
+def test_verifier_options_reach_the_checkpoint(class_folders, tmp_path, options):
+    data = "--data", class_folders, "--val", class_folders, "--instance-share", 0.5, "--no-pretrained"
+    emberwatch("train", "verifier", *data, *options, "--steps", 2, "--out", tmp_path / "run")
+    network = load_network(tmp_path / "run" / WEIGHTS_FILE, AbpNet)
+    lengths = network(torch.randint(255, (3, 64, 64, 3), dtype=torch.uint8)).norm(dim=1)
+    if "cosine" in options:
+        assert network.spec == VerifierSpec([], "conv4", "cosine")
+        assert lengths.tolist() == pytest.approx([3] * 3, rel=0.01)
+    else:
+        assert network.spec == VerifierSpec([2], "mobilenet", "euclidean")

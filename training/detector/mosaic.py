@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 
 from edge.inference.preprocess import INTERPOLATION, PAD_GREY
-from training.colour import jitter_colour
+from training.colour import degrade, jitter_colour
+from training.detector.compositing import add_flame, add_plume
 from training.detector.dataset import Sample
 from training.picture_cache import PictureCache
 
@@ -21,6 +22,10 @@ MIN_VISIBLE_SHARE = 0.15
 MIN_SIDE_PX = 2.0
 # Samples whose boxes are all smaller than this are zoomed further, so that distant plumes survive a small canvas.
 SMALL_BOX_PX = 16.0
+# For a landscape that may take a plume, the chance of trying a flame from another tile of its mosaic.
+FLAME_CHANCE = 0.8
+# The tower profile runs at a larger input, so some of the pictures that have the detail are shown that large.
+CLOSE_UP_CHANCE, CLOSE_UP_ZOOM = 0.35, 1.6
 
 
 def compose(
@@ -36,7 +41,15 @@ def compose(
     canvas, rows = np.empty((height, width, 3), np.uint8), []
     for sample, (left, top, right, bottom) in zip(samples, tiles, strict=True):
         long_side_px = width * math.exp(rng.uniform(*np.log(zoom_range)))
-        tile, placed = _place(sample, cache[sample.path], long_side_px, np.array([right - left, bottom - top]), rng)
+        picture = cache[sample.path]
+        if max(picture.shape) > CLOSE_UP_ZOOM * long_side_px and rng.random() < CLOSE_UP_CHANCE:
+            long_side_px *= CLOSE_UP_ZOOM
+        if sample.plume_chance and rng.random() < FLAME_CHANCE:
+            donor = samples[rng.integers(len(samples))]
+            sample, picture = add_flame(sample, picture, (donor, cache[donor.path]), rng)
+        if rng.random() < sample.plume_chance:
+            sample, picture = add_plume(sample, picture, rng)
+        tile, placed = _place(sample, picture, long_side_px, np.array([right - left, bottom - top]), rng)
         canvas[top:bottom, left:right] = tile
         rows.append(placed + np.array([0, left, top, left, top]))
     return canvas, np.concatenate(rows, dtype=np.float32)
@@ -73,4 +86,4 @@ def _place(
     seen = whole.clip(0, np.tile(tile_wh, 2))
     whole_wh, seen_wh = whole[:, 2:] - whole[:, :2], seen[:, 2:] - seen[:, :2]
     keep = (seen_wh.min(axis=1) > MIN_SIDE_PX) & (seen_wh.prod(axis=1) > MIN_VISIBLE_SHARE * whole_wh.prod(axis=1))
-    return jitter_colour(tile, rng), np.column_stack([sample.class_ids, seen])[keep]
+    return degrade(jitter_colour(tile, rng), rng), np.column_stack([sample.class_ids, seen])[keep]

@@ -15,12 +15,12 @@ from training.detector.dataset import Sample
 SCORING_MIN_SCORE = 0.001
 
 
-def coco_scores(samples: Sequence[Sample], results: Iterable[tuple[np.ndarray, Detections]]) -> dict[str, float]:
-    """Percentages: mAP50, mAP50-95 and the AP50 of each class that has boxes. `results` pairs pictures with boxes."""
+def coco_scores(samples: Sequence[Sample], results: Iterable[tuple[Sequence[int], Detections]]) -> dict[str, float]:
+    """Percentages: mAP50, mAP50-95 and the AP50 of each class that has boxes. A result is a shape and boxes."""
     truths: list[dict[str, Any]] = []
     guesses: list[dict[str, Any]] = []
-    for image_id, (sample, (picture, found)) in enumerate(zip(samples, results, strict=True)):
-        true_xywh = to_xywh(sample.boxes_xyxy * np.array(picture.shape[1::-1] * 2))
+    for image_id, (sample, (shape, found)) in enumerate(zip(samples, results, strict=True)):
+        true_xywh = to_xywh(sample.boxes_xyxy * np.array([shape[1], shape[0]] * 2))
         for class_id, box in zip(sample.class_ids.tolist(), true_xywh.tolist(), strict=True):
             entry = {"image_id": image_id, "category_id": class_id, "bbox": box}
             truths.append(entry | {"id": len(truths) + 1, "area": box[2] * box[3], "iscrowd": 0})

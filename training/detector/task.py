@@ -1,6 +1,8 @@
 """What the training loop needs to train TCA-YOLO."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +11,7 @@ from torch import Tensor
 
 from edge.inference.preprocess import SIZE_STEP_PX
 from edge.inference.vision import Infer, detect
-from training.detector.dataset import read_negatives, read_split
+from training.detector.dataset import Sample, read_negatives
 from training.detector.loss import detection_loss
 from training.detector.mosaic import compose
 from training.detector.scoring import SCORING_MIN_SCORE, coco_scores
@@ -25,22 +27,32 @@ NEGATIVES_PER_SAMPLE = 0.12
 LEARNING_RATE = 2e-3
 PRETRAINED_LR_SHARE = 0.3
 WEIGHT_DECAY = 0.05
+# Refining starts here in the two schedules above: at full size, with some mosaic left.
+REFINING_PROGRESS = 0.8
 
 
+def with_negatives(samples: list[Sample], folders: Sequence[Path]) -> list[Sample]:
+    weight = NEGATIVES_PER_SAMPLE * sum(sample.weight for sample in samples)
+    return samples + [each for folder in folders for each in read_negatives(folder, weight / len(folders))]
+
+
+@dataclass
 class DetectorTask:
-    metric = "mAP50"
+    train: list[Sample]
+    val: list[Sample]
+    long_side_px: int
+    batch_size: int
+    refining: bool = False
+    cache: PictureCache = field(default_factory=PictureCache)
+    metric: str = "mAP50"
 
-    def __init__(self, data_yaml: Path, long_side_px: int, batch_size: int, negatives: Sequence[Path] = ()):
-        self.train, self.val = read_split(data_yaml, "train"), read_split(data_yaml, "val")
-        self.long_side_px, self.batch_size = long_side_px, batch_size
-        boxed_weight = sum(sample.weight for sample in self.train)
-        for folder in negatives:
-            self.train += read_negatives(folder, NEGATIVES_PER_SAMPLE * boxed_weight / len(negatives))
+    @cached_property
+    def chances(self) -> np.ndarray:
         weights = np.array([sample.weight for sample in self.train])
-        self.chances = weights / weights.sum()
-        self.cache = PictureCache()
+        return weights / weights.sum()
 
     def batch(self, rng: np.random.Generator, progress: float) -> tuple[np.ndarray, ...]:
+        progress = max(progress, REFINING_PROGRESS) if self.refining else progress
         width = self.long_side_px * np.interp(progress, *CANVAS_SHARE_BY_PROGRESS)
         canvas_hw = _whole_cells(width * rng.choice(CANVAS_ASPECTS)), _whole_cells(width)
         images, truth = [], []
@@ -56,9 +68,12 @@ class DetectorTask:
         return detection_loss(output, *batch)
 
     def score(self, infer: Infer) -> float:
+        return self.scores(infer)["mAP50"]
+
+    def scores(self, infer: Infer) -> dict[str, float]:
         pictures = (self.cache[sample.path] for sample in self.val)
-        results = ((picture, detect(infer, picture, self.long_side_px, SCORING_MIN_SCORE)) for picture in pictures)
-        return coco_scores(self.val, results)["mAP50"]
+        results = ((each.shape, detect(infer, each, self.long_side_px, SCORING_MIN_SCORE)) for each in pictures)
+        return coco_scores(self.val, results)
 
 
 def _whole_cells(side_px: float) -> int:

@@ -1,26 +1,69 @@
-"""Smoke as the verifier meets it at run time: cut from a full frame around a box."""
+"""Boxes as the verifier meets them at run time, cut from full frames into class folders."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import cv2
 import numpy as np
+from tqdm import tqdm
 
-from edge.inference.anchors import LABELS, SMOKE
+from edge.inference.anchors import LABELS
+from edge.inference.detections import Detections, iou_matrix
 from edge.inference.preprocess import crop_box
-from edge.pictures import read_picture
+from edge.pictures import PictureClass, read_picture
+from training.detector.compositing import add_plume
 from training.detector.dataset import Sample
 
+# The class of false boxes in a data set's fire-free pictures.
+CLUTTER = "clutter"
+# A detector seldom errs on pictures that it was trained on, so its weak boxes count too.
+MINING_MIN_SCORE = 0.03
+TRUE_MIN_SCORE, TRUE_MIN_IOU = 0.15, 0.3
+MAX_FALSE_BOXES = 3
 
-def write_smoke_crops(samples: Sequence[Sample], folder: Path) -> int:
-    folder.mkdir(parents=True, exist_ok=True)
-    count = 0
-    for sample in samples:
-        boxes = sample.boxes_xyxy[sample.class_ids == LABELS.index(SMOKE)]
-        if not len(boxes):
-            continue
-        picture = read_picture(sample.path)
-        for box in boxes * np.array(picture.shape[1::-1] * 2):
-            cv2.imencode(".png", crop_box(picture, box))[1].tofile(folder / f"{sample.path.stem}-{count}.png")
-            count += 1
-    return count
+Find = Callable[[np.ndarray], Detections]
+# The class folder, with a subfolder that is drawn from as often as its siblings; the picture's name; the crop.
+Crop = tuple[Path, str, np.ndarray]
+
+
+def data_set_crops(samples: Sequence[Sample], find: Find | None, *, plumes: bool) -> Iterator[Crop]:
+    """The labelled boxes or, given a detector, its boxes: true ones by label, and false ones as clutter."""
+    rng = np.random.default_rng(0)
+    for sample in tqdm(samples, "cutting", disable=None):
+        picture, group = read_picture(sample.path), sample.viewpoint or "other"
+        size_xyxy = np.array(picture.shape[1::-1] * 2)
+        class_ids, boxes_xyxy = sample.class_ids, sample.boxes_xyxy * size_xyxy
+        # Labels miss some smoke, so only a picture with none is trusted to be fire-free.
+        if find and not len(class_ids):
+            for box in find(picture).boxes_xyxy[:MAX_FALSE_BOXES]:
+                yield Path(CLUTTER, group), sample.path.stem, crop_box(picture, box)
+        elif find:
+            found = find(picture)
+            overlap = iou_matrix(found.boxes_xyxy, boxes_xyxy) * (found.class_ids[:, None] == class_ids)
+            found = found[(overlap.max(axis=1) >= TRUE_MIN_IOU) & (found.scores >= TRUE_MIN_SCORE)]
+            class_ids, boxes_xyxy = found.class_ids, found.boxes_xyxy
+        for class_id, box in zip(class_ids, boxes_xyxy, strict=True):
+            yield Path(LABELS[class_id], group), sample.path.stem, crop_box(picture, box)
+        if plumes and sample.plume_chance:
+            smoky, picture = add_plume(sample, picture, rng)
+            if smoky is not sample:
+                box = smoky.boxes_xyxy[-1] * size_xyxy
+                yield Path(LABELS[smoky.class_ids[-1]], "rendered"), sample.path.stem, crop_box(picture, box)
+
+
+def look_alike_crops(classes: Mapping[str, PictureClass], find: Find) -> Iterator[Crop]:
+    for name, folders in classes.items():
+        for path in (path for folder in folders for path in folder if name not in LABELS):
+            picture = read_picture(path)
+            for box in find(picture).boxes_xyxy[:MAX_FALSE_BOXES]:
+                yield Path(name), path.stem, crop_box(picture, box)
+
+
+def write_crops(crops: Iterable[Crop], out: Path) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for folder, stem, crop in crops:
+        (out / folder).mkdir(parents=True, exist_ok=True)
+        cv2.imencode(".png", crop)[1].tofile(out / folder / f"{stem}-{counts.total()}.png")
+        counts[folder.parts[0]] += 1
+    return counts

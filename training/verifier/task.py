@@ -17,15 +17,16 @@ from edge.pictures import PictureClass, draw_evenly, list_classes
 from training.colour import jitter_colour
 from training.networks.abpnet import AbpNet
 from training.picture_cache import PictureCache
+from training.verifier.scoring import FewShotScore, score_episodes
 
 WAYS, SHOTS, QUERIES = 15, 5, 5
-SCORING_WAYS, SCORING_QUERIES, SCORING_EPISODES = 5, 15, 600
 SCORING_PICTURES_PER_CLASS = 100
 LEARNING_RATE, WEIGHT_DECAY = 1e-3, 0.05
 BLUR_CHANCE = 0.3
 
 
 def episode_classes(roots: Sequence[Path]) -> list[PictureClass]:
+    """In the order of `list_classes`."""
     classes = list_classes(roots)
     if len(classes) < 2:
         raise UserError(f"{roots[0]}: episodes need at least two class folders")
@@ -38,18 +39,22 @@ def episode_classes(roots: Sequence[Path]) -> list[PictureClass]:
 class VerifierTask:
     metric = "5-shot accuracy"
 
-    def __init__(self, train_roots: Sequence[Path], val_roots: Sequence[Path]):
+    def __init__(self, train_roots: Sequence[Path], val_roots: Sequence[Path], instance_share: float = 0.0):
+        """In `instance_share` of the episodes each picture is a class of its own.
+
+        Classes alone would draw all smoke to one point, and a lesson could not tell one steam plume from it.
+        """
         self.train, self.val = episode_classes(train_roots), episode_classes(val_roots)
-        self.cache = PictureCache()
+        self.instance_share, self.cache = instance_share, PictureCache()
 
     def batch(self, rng: np.random.Generator, progress: float) -> tuple[np.ndarray, ...]:
         """One episode, class by class: the shots, then the queries."""
-        crops = [
-            _augment(self.cache[path], rng)
-            for way in rng.permutation(len(self.train))[:WAYS]
-            for path in draw_evenly(self.train[way], SHOTS + QUERIES, rng)
-        ]
-        return (np.stack(crops),)
+        ways = [draw_evenly(self.train[way], SHOTS + QUERIES, rng) for way in rng.permutation(len(self.train))[:WAYS]]
+        if rng.random() < self.instance_share:
+            # From few classes, so that the pictures are hard to tell apart.
+            alike = [path for paths in ways[:3] for path in paths[: WAYS // 3]]
+            ways = [[path] * (SHOTS + QUERIES) for path in alike]
+        return (np.stack([_augment(self.cache[path], rng) for paths in ways for path in paths]),)
 
     def loss(self, output: Tensor, *batch: Tensor) -> Tensor:
         shots, queries = output.unflatten(0, (-1, SHOTS + QUERIES)).split([SHOTS, QUERIES], dim=1)
@@ -57,17 +62,12 @@ class VerifierTask:
         return F.cross_entropy(prototype_logits(queries.flatten(0, 1), shots.mean(dim=1)), truth)
 
     def score(self, infer: Infer) -> float:
+        return self.test(infer, self.val, SCORING_PICTURES_PER_CLASS).accuracy
+
+    def test(self, infer: Infer, classes: Sequence[PictureClass], pictures_per_class: int) -> FewShotScore:
         rng = np.random.default_rng(0)
-        chosen = (draw_evenly(folders, SCORING_PICTURES_PER_CLASS, rng) for folders in self.val)
-        embeddings = [infer(np.stack([shrink_crop(self.cache[path]) for path in paths])) for paths in chosen]
-        correct = []
-        for _ in range(SCORING_EPISODES):
-            drawn = [rng.permutation(embeddings[way]) for way in rng.permutation(len(embeddings))[:SCORING_WAYS]]
-            prototypes = np.stack([members[:SHOTS].mean(axis=0) for members in drawn])
-            for way, members in enumerate(drawn):
-                guesses = prototype_logits(members[SHOTS : SHOTS + SCORING_QUERIES], prototypes).argmax(axis=1)
-                correct.append((guesses == way).mean())
-        return 100 * float(np.mean(correct))
+        chosen = (draw_evenly(folders, pictures_per_class, rng) for folders in classes)
+        return score_episodes([infer(np.stack([shrink_crop(self.cache[path]) for path in paths])) for paths in chosen])
 
 
 def _augment(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -1,0 +1,37 @@
+"""How a frame relates to the same camera's earlier ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import cv2
+import numpy as np
+
+from edge.cameras.frame import Frame
+from edge.inference.findings import Finding
+
+
+@dataclass(frozen=True)
+class Framing:
+    # Which of a tower camera's views this is, and whether it has never been seen before.
+    view: int = 0
+    is_new_view: bool = False
+    # A 2x3 matrix from the previous frame to this one, in shares of the long side. None if still or unknown.
+    motion: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Observation:
+    frame: Frame
+    findings: Sequence[Finding]
+    framing: Framing = Framing()
+
+
+class Follower(Protocol):
+    def __call__(self, frame: Frame, findings: Sequence[Finding]) -> Observation: ...
+
+
+def grey_thumbnail(image_bgr: np.ndarray, size_wh: tuple[int, int]) -> np.ndarray:
+    # Sampling to twice the size and averaging limits aliasing at a cost that does not grow with a 4K frame.
+    double = cv2.resize(image_bgr, (2 * size_wh[0], 2 * size_wh[1]), interpolation=cv2.INTER_LINEAR)
+    return cv2.resize(cv2.cvtColor(double, cv2.COLOR_BGR2GRAY), size_wh, interpolation=cv2.INTER_AREA)

@@ -1,0 +1,81 @@
+"""What is read from the pixels about the camera itself: its motion, its views and what changed in them."""
+
+import cv2
+import numpy as np
+import pytest
+
+from edge.cameras.frame import Frame
+from edge.cameras.recordings import open_recording
+from edge.inference.findings import Finding
+from edge.pictures import list_pictures, read_picture
+from edge.simulation.noise import fractal_noise
+from edge.simulation.plume import Look, Plume
+from edge.tracking.motion import MovingCamera
+from edge.tracking.views import MAX_VIEWS, FixedViews
+from tests.helpers import emberwatch, json_lines
+
+BOX = [Finding("smoke", 0.5, np.array([300.0, 150, 380, 250]))]
+
+
+def land(seed):
+    return cv2.cvtColor((90 + 25 * fractal_noise(np.random.default_rng(seed), 640, 60)[:360]).clip(0).astype("u1"), 8)
+
+
+def follow(follower, images, findings=BOX):
+    return [follower(Frame("a", index, image, 60.0 * index), findings) for index, image in enumerate(images)]
+
+
+@pytest.mark.parametrize(("turn_deg", "zoom", "shift_px"), [(0, 1, 70), (3, 1, -20), (0, 1.05, 0)])
+def test_the_camera_s_motion_is_measured(turn_deg, zoom, shift_px):
+    motion = cv2.getRotationMatrix2D((320, 180), turn_deg, zoom) + np.array([[0, 0, shift_px], [0, 0, 0]])
+    moved = cv2.warpAffine(land(0), motion, (640, 360), borderMode=cv2.BORDER_REFLECT)
+    measured = follow(MovingCamera(15), [land(0), moved])[1].framing.motion
+    assert measured == pytest.approx(motion / [1, 1, 640], abs=0.008)
+
+
+@pytest.mark.parametrize("after", [np.zeros((360, 640, 3), np.uint8), land(0)[:100], land(0)[:1, :1]])
+def test_no_motion_is_made_up(after):
+    assert follow(MovingCamera(15), [np.zeros((360, 640, 3), np.uint8), after])[1].framing.motion is None
+
+
+def test_views_are_recognised_in_other_light_and_a_dark_frame_is_no_new_view():
+    dark = np.random.default_rng(0).integers(0, 12, (360, 640, 3), np.uint8)
+    seen = follow(FixedViews(), [land(0), land(1), land(0) // 2, cv2.resize(land(1), (1280, 720)), dark])
+    assert [each.framing.view for each in seen] == [0, 1, 0, 1, 1]
+
+
+def test_frames_taken_while_turning_do_not_push_out_a_view():
+    seen = follow(FixedViews(), [land(0), land(0), *map(land, range(1, MAX_VIEWS + 5)), land(0)], findings=[])
+    assert seen[-1].framing.view == 0
+
+
+def test_a_new_plume_is_change_and_a_change_of_light_is_not():
+    smoky = land(0)
+    Plume(np.random.default_rng(0), Look(has_flame=False)).draw(smoky, (320, 250), (90, 100))
+    seen = follow(FixedViews(), [land(0), land(0), land(0) + 20, smoky])
+    assert [each.findings[0].change for each in seen] == [0, 0, 0, 1]
+
+
+def test_real_tower_views_are_told_apart(data):
+    sequences = [open_recording(folder, "a", 60) for folder in sorted((data / "sequences").iterdir())]
+    seen = follow(FixedViews(), [frame.image_bgr for frames in zip(*sequences, strict=False) for frame in frames], [])
+    assert [each.framing.view for each in seen] == [0, 1, 2] * 21
+
+
+def tower_alerts(folder, pictures):
+    for index, path in enumerate(pictures):
+        cv2.imwrite(str(folder / f"{index}.jpg"), read_picture(path))
+    return [alert for alert in json_lines(emberwatch("run", folder, "--profile", "tower")) if alert["state"] == "open"]
+
+
+def test_a_fire_that_is_there_at_start_up_and_never_changes_alerts(data, tmp_path):
+    (alert,) = tower_alerts(tmp_path, list((data / "sequences/20180728_rm-w").glob("*+00600*")) * 5)
+    assert alert["frame"] <= 2
+
+
+def test_a_camera_that_moves_between_views_alerts_once_on_the_one_with_smoke(data, tmp_path):
+    burning = sorted((data / "sequences/20180728_rm-w").iterdir())[22:36]
+    clear = list_pictures(data / "sequences/20160619_om-e")[:14]
+    (alert,) = tower_alerts(tmp_path, [path for pair in zip(burning, clear, strict=True) for path in pair])
+    assert alert["frame"] % 2 == 0
+    assert 800 < alert["box_xyxy"][0] < 1000

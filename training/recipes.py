@@ -1,0 +1,32 @@
+"""A network, its starting weights, its optimizer and the loop, put together. Each returns the best validation score."""
+
+from pathlib import Path
+
+import torch
+
+from training.checkpoint import load_network
+from training.detector.task import DetectorTask, detector_optimizer
+from training.loop import Run, Trainer
+from training.networks.abpnet import AbpNet, VerifierSpec
+from training.networks.backbones import load_imagenet_weights
+from training.networks.tca_yolo import DetectorSpec, TcaYolo
+from training.verifier.task import VerifierTask, verifier_optimizer
+
+
+def train_detector(start: DetectorSpec | Path, task: DetectorTask, run: Run, *, pretrained: bool = True) -> float:
+    torch.manual_seed(run.seed)
+    if isinstance(start, Path):
+        network, pretrained = load_network(start, TcaYolo), True
+    else:
+        network, pretrained = TcaYolo(start), pretrained and start.preset == "small"
+        if pretrained and not run.resume:
+            load_imagenet_weights(network.stages)
+    return Trainer(network, detector_optimizer(network.train(), pretrained=pretrained), task, run).train()
+
+
+def train_verifier(start: VerifierSpec | Path, task: VerifierTask, run: Run, *, pretrained: bool = True) -> float:
+    torch.manual_seed(run.seed)
+    network = load_network(start, AbpNet) if isinstance(start, Path) else AbpNet(start)
+    if isinstance(start, VerifierSpec) and start.backbone == "mobilenet" and pretrained and not run.resume:
+        load_imagenet_weights(network.stages)
+    return Trainer(network, verifier_optimizer(network.train()), task, run).train()
