@@ -21,7 +21,7 @@ EMBERWATCH = [sys.executable, "-m", "edge"]
 
 
 def emberwatch(*arguments, command=EMBERWATCH, ok=True, **options):
-    result = subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options)
+    result = subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
     assert (result.returncode == 0) == ok, result.stderr
     assert "Traceback" not in result.stderr
     return result

@@ -27,6 +27,7 @@ def train_detector(start: DetectorSpec | Path, task: DetectorTask, run: Run, *, 
 def train_verifier(start: VerifierSpec | Path, task: VerifierTask, run: Run, *, pretrained: bool = True) -> float:
     torch.manual_seed(run.seed)
     network = load_network(start, AbpNet) if isinstance(start, Path) else AbpNet(start)
-    if isinstance(start, VerifierSpec) and start.backbone == "mobilenet" and pretrained and not run.resume:
+    pretrained = pretrained and network.spec.backbone == "mobilenet"
+    if pretrained and isinstance(start, VerifierSpec) and not run.resume:
         load_imagenet_weights(network.stages)
-    return Trainer(network, verifier_optimizer(network.train()), task, run).train()
+    return Trainer(network, verifier_optimizer(network.train(), pretrained=pretrained), task, run).train()

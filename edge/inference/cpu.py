@@ -2,7 +2,8 @@
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,26 @@ STREAMS = min(4, CORES)
 FIXED_SHAPES = 2
 
 
+class FirstCallAlone:
+    """A library's bindings set up C++ statics on first use. Two threads that do so at once deadlock on the GIL."""
+
+    def __init__(self) -> None:
+        self._lock, self._is_done = threading.Lock(), False
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._is_done:
+                yield
+                self._is_done = True
+                return
+        yield
+
+
 class OpenVinoRunner:
     """The first shapes seen, which are a camera's, are compiled exactly. Any others share one flexible graph."""
+
+    _guard = FirstCallAlone()
 
     def __init__(self, graph: bytes, extra_outputs: Sequence[str] = ()):
         self._core = openvino.Core()
@@ -40,7 +59,8 @@ class OpenVinoRunner:
         requests = vars(self._requests).setdefault("by_shape", {})
         if shape not in requests:
             requests[shape] = self._compiled[shape].create_infer_request()
-        return requests[shape].infer(images, share_inputs=True)
+        with self._guard():
+            return requests[shape].infer(images, share_inputs=True)
 
     def _compile(self, shape: tuple[int, ...]) -> Any:
         model = self._model.clone()
@@ -51,6 +71,8 @@ class OpenVinoRunner:
 
 
 class OnnxRuntimeRunner:
+    _guard = FirstCallAlone()
+
     def __init__(self, graph: bytes):
         import onnxruntime
 
@@ -60,4 +82,5 @@ class OnnxRuntimeRunner:
         self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
-        return self._session.run(None, {"images": images})[0]
+        with self._guard():
+            return self._session.run(None, {"images": images})[0]

@@ -12,7 +12,7 @@ from edge.config.schema import ModelConfig
 from edge.errors import UserError
 from edge.inference.analysis import Analyser, map_in_order
 from edge.inference.backends import open_backend
-from edge.inference.cpu import STREAMS
+from edge.inference.cpu import STREAMS, FirstCallAlone
 from edge.inference.detections import decode_detections
 from edge.inference.preprocess import PAD_GREY, Letterbox, crop_box
 from edge.inference.verifier import Verifier
@@ -114,6 +114,25 @@ def test_a_result_does_not_wait_for_the_next_frame():
     next(results)
     seen.set()
     assert list(results) == [(True, True)]
+
+
+def test_only_the_first_call_into_a_library_runs_alone():
+    guard, inside, together = FirstCallAlone(), [], threading.Barrier(2)
+
+    def call():
+        with guard():
+            inside.append(1)
+            together.wait(20)
+
+    threads = [threading.Thread(target=call) for _ in range(2)]
+    with guard():
+        for thread in threads:
+            thread.start()
+            thread.join(0.1)
+        assert inside == []
+    for thread in threads:
+        thread.join()
+    assert inside == [1, 1]
 
 
 def test_live_frames_are_not_read_ahead():

@@ -45,7 +45,7 @@ def compose(
         if max(picture.shape) > CLOSE_UP_ZOOM * long_side_px and rng.random() < CLOSE_UP_CHANCE:
             long_side_px *= CLOSE_UP_ZOOM
         if sample.plume_chance and rng.random() < FLAME_CHANCE:
-            donor = samples[rng.integers(len(samples))]
+            donor = samples[int(rng.integers(len(samples)))]
             sample, picture = add_flame(sample, picture, (donor, cache[donor.path]), rng)
         if rng.random() < sample.plume_chance:
             sample, picture = add_plume(sample, picture, rng)

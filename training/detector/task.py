@@ -15,6 +15,7 @@ from training.detector.dataset import Sample, read_negatives
 from training.detector.loss import detection_loss
 from training.detector.mosaic import compose
 from training.detector.scoring import SCORING_MIN_SCORE, coco_scores
+from training.networks.backbones import freeze_costly_layers
 from training.networks.tca_yolo import TcaYolo
 from training.picture_cache import PictureCache
 
@@ -83,11 +84,7 @@ def _whole_cells(side_px: float) -> int:
 def detector_optimizer(network: TcaYolo, *, pretrained: bool) -> torch.optim.Optimizer:
     """AdamW, with a slower rate for a pretrained backbone."""
     if pretrained:
-        # The gradients of the first stage and of the depthwise filters would be over half of a step's time on a CPU.
-        network.stages[0].requires_grad_(False).eval()
-        for module in network.stages.modules():
-            if isinstance(module, torch.nn.Conv2d) and module.groups > 1:
-                module.requires_grad_(False)
+        freeze_costly_layers(network.stages)
     groups: dict[tuple[float, float], list[Tensor]] = {}
     for name, parameter in network.named_parameters():
         lr = LEARNING_RATE * (PRETRAINED_LR_SHARE if pretrained and name.startswith("stages.") else 1)

@@ -13,6 +13,7 @@ from training.networks.blocks import Conv
 FILTERS = 64
 # The length of a normalised embedding, which sets how sharp the softmax over cosines can be.
 COSINE_LENGTH = 3.0
+PROJECTION_GAIN = 0.1
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,16 @@ class AbpNet(nn.Module):
                 for number, (body, width) in enumerate(zip(bodies, widths, strict=True), 1)
             )
         )
-        self.project = nn.Identity() if spec.backbone == "conv4" else Conv(widths[-1], 2 * FILTERS, nn.Identity)
+        self.project = nn.Identity() if spec.backbone == "conv4" else self._keep_pretrained_features(widths[-1])
+
+    def _keep_pretrained_features(self, width: int) -> nn.Module:
+        """Open the gates, and give a last layer that at first only scales, so that training starts from ImageNet's."""
+        for module in self.blocks.modules():
+            if isinstance(module, BlockAttention):
+                module.open_gates()
+        project = nn.Conv2d(width, width, 1, bias=False)
+        project.weight = nn.Parameter(PROJECTION_GAIN * torch.eye(width)[..., None, None])
+        return project
 
     @property
     def stages(self) -> nn.ModuleList:

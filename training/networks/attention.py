@@ -109,6 +109,14 @@ class BlockAttention(nn.Module):
         self.mlp = nn.Sequential(nn.Conv2d(channels, hidden, 1), nn.ReLU(), nn.Conv2d(hidden, channels, 1))
         self.spatial = nn.Conv2d(2, 1, 7, padding=3)
 
+    @torch.no_grad()
+    def open_gates(self) -> None:
+        """Make the block pass nearly all of its input, whatever that is."""
+        for gate, bias in ((self.mlp[-1], 2.5), (self.spatial, 5.0)):
+            weights, biases = gate.parameters()
+            weights.zero_()
+            biases.fill_(bias)
+
     def forward(self, x: Tensor) -> Tensor:
         x = x * (self.mlp(x.mean((2, 3), keepdim=True)) + self.mlp(x.amax((2, 3), keepdim=True))).sigmoid()
         return x * self.spatial(torch.cat([x.mean(1, keepdim=True), x.amax(1, keepdim=True)], dim=1)).sigmoid()

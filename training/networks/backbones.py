@@ -66,6 +66,14 @@ def mobilenet_stages() -> nn.ModuleList:
     )
 
 
+def freeze_costly_layers(stages: nn.ModuleList) -> None:
+    """The gradients of the first stage and of the depthwise filters would be over half of a step's time on a CPU."""
+    stages[0].requires_grad_(False).eval()
+    for module in stages.modules():
+        if isinstance(module, nn.Conv2d) and module.groups > 1:
+            module.requires_grad_(False)
+
+
 def load_imagenet_weights(stages: nn.ModuleList) -> None:
     """Download the published MobileNetV4 weights, and adapt their first layer to BGR input in 0..1."""
     from huggingface_hub import hf_hub_download

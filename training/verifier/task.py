@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -16,12 +17,14 @@ from edge.inference.vision import Infer
 from edge.pictures import PictureClass, draw_evenly, list_classes
 from training.colour import jitter_colour
 from training.networks.abpnet import AbpNet
+from training.networks.backbones import freeze_costly_layers
 from training.picture_cache import PictureCache
 from training.verifier.scoring import FewShotScore, score_episodes
 
 WAYS, SHOTS, QUERIES = 15, 5, 5
 SCORING_PICTURES_PER_CLASS = 100
 LEARNING_RATE, WEIGHT_DECAY = 1e-3, 0.05
+PRETRAINED_LR_SHARE = 0.06
 BLUR_CHANCE = 0.3
 
 
@@ -82,5 +85,11 @@ def _augment(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return jitter_colour(cv2.flip(crop, 1) if rng.random() < 0.5 else crop, rng)
 
 
-def verifier_optimizer(network: AbpNet) -> torch.optim.Optimizer:
-    return torch.optim.AdamW(network.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
+def verifier_optimizer(network: AbpNet, *, pretrained: bool = False) -> torch.optim.Optimizer:
+    """A few thousand crops would overwrite what a pretrained backbone knows, so it learns slowly and keeps its norms."""
+    slow = list(network.stages.parameters()) if pretrained else []
+    if pretrained:
+        freeze_costly_layers(network.stages.eval())
+    fast = [parameter for parameter in network.parameters() if not any(parameter is each for each in slow)]
+    groups: list[dict[str, Any]] = [{"params": fast}, {"params": slow, "lr": PRETRAINED_LR_SHARE * LEARNING_RATE}]
+    return torch.optim.AdamW(groups, LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
