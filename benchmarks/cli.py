@@ -1,8 +1,10 @@
 """`emberwatch bench`."""
 
+import json
 import logging
 import resource
 import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +13,20 @@ import click
 from benchmarks.resolution import PAPER_FRAME_SIZES_HW, at_size, measure
 from edge.cameras.recordings import sample_pictures
 from edge.config.schema import ModelConfig
+from edge.errors import UserError
 from edge.inference.backends import open_backend
-from edge.options import EXISTING_PATH, model_options
+from edge.options import EXISTING_FOLDER, EXISTING_PATH, model_options
 from edge.simulation.scene import sample_frames
 
 # Few enough that holding them at 4K does not swamp the memory figure, and too many for a CPU's cache.
 PICTURES = 4
+FAULT_PARTS = ("kills", "stall", "freshness", "frames", "backlog", "telemetry", "limits")
 TABLE_ROW = "{:<12}{:>8}{:>14}{:>14}"
 
 
 @click.group()
 def bench() -> None:
-    """Measure speed on this machine."""
+    """Measure speed and robustness on this machine."""
 
 
 @bench.command()
@@ -57,3 +61,23 @@ def kernels() -> None:
 
     for line in report():
         click.echo(line)
+
+
+@bench.command()
+@click.option("--short", is_flag=True, help="About two minutes, in place of about twenty.")
+@click.option("--only", type=click.Choice(FAULT_PARTS), multiple=True)
+@click.option("--seed", type=click.IntRange(0), default=0)
+@click.option("--telemetry", type=EXISTING_FOLDER, help="Also replay, and damage, the .tlog and .srt files here.")
+@click.option("--json", "as_json", is_flag=True, help="A line of JSON for each check.")
+def faults(short: bool, only: tuple[str, ...], seed: int, telemetry: Path | None, as_json: bool) -> None:
+    """Kill, stall, flood and starve the runtime, against servers that this command starts on loopback."""
+    from benchmarks.faults.plan import run_faults
+
+    logging.disable(logging.WARNING)
+    failed = 0
+    for check in run_faults(only, short, seed, telemetry):
+        row = f"{'ok' if check.passed else 'FAILED':<8}{check.name:<46}{check.measured}"
+        click.echo(json.dumps(asdict(check)) if as_json else row)
+        failed += not check.passed
+    if failed:
+        raise UserError(f"{failed} checks failed")

@@ -10,12 +10,12 @@ from pydantic import Field, model_validator
 from edge.cameras.frame import Frame
 from edge.cameras.recordings import is_video, open_recording
 from edge.config.reading import read_yaml
-from edge.config.schema import AnyCase, FilePath, Section
+from edge.config.schema import AnyCase, CameraConfig, FilePath, Section, Share
 from edge.errors import UserError
 from edge.options import EXISTING_FILE, EXISTING_FOLDER, EXISTING_PATH, together
 from edge.profiles import PROFILES
 
-Share = Annotated[float, Field(ge=0, le=1)]
+CAMERA = CameraConfig(source="clip")
 
 clip_options = together(
     click.option("--fire", type=EXISTING_PATH, multiple=True, help="Clips that show fire or smoke from the start."),
@@ -44,7 +44,7 @@ class Clip(Section):
         return self
 
     def frames(self) -> Iterator[Frame]:
-        return open_recording(self.path, "clip", PROFILES[self.profile or "uav"].folder_interval_s)
+        return open_recording(self.path, CAMERA.id, PROFILES[self.profile or "uav"].folder_interval_s)
 
     def is_clear_at(self, clock_s: float) -> bool:
         if self.clear_until_s is None:

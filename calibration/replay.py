@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from tqdm import tqdm
 
-from calibration.clips import Clip
+from calibration.clips import CAMERA, Clip
 from edge.bundle import Thresholds
 from edge.config.schema import ModelConfig
 from edge.inference.analysis import Analyser
@@ -78,7 +78,7 @@ def record(clips: Iterable[Clip], model: ModelConfig) -> list[Recording]:
             backend = open_backend(model, name)
             lowest_score = min(LOWEST_SCORE, backend.bundle.manifest.thresholds.min_score)
             analysers[name] = Analyser(backend, lowest_score, embed_all=True)
-        seen = [_without_pixels(each) for each in observe(analysers[name], clip.frames())]
+        seen = [_without_pixels(each) for each in observe(analysers[name], [CAMERA], clip.frames())]
         recordings.append(Recording(clip, analysers[name].backend.profile, seen))
     return recordings
 

@@ -27,7 +27,7 @@ SUBCOMMANDS = {
     "train": Subcommand("training.cli", "Train the detector or the verifier."),
     "eval": Subcommand("benchmarks.accuracy", "Score the detector on pictures, or the whole pipeline on clips."),
     "experiment": Subcommand("benchmarks.experiments", "Repeat the papers' training experiments."),
-    "bench": Subcommand("benchmarks.cli", "Measure speed on this machine."),
+    "bench": Subcommand("benchmarks.cli", "Measure speed and robustness on this machine."),
 }
 EXTRA_BY_MODULE = {
     **dict.fromkeys(["torch", "faster_coco_eval", "huggingface_hub", "matplotlib", "onnxscript"], "train"),
@@ -57,6 +57,11 @@ def emberwatch() -> None:
 
 
 def main() -> None:
+    if any("://" in argument or argument.startswith("gst:") for argument in sys.argv):
+        from setproctitle import setproctitle
+
+        # Any user can read a process's command line.
+        setproctitle(" ".join(["emberwatch", *map(redact, sys.argv[1:])]))
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
     for package in ("edge", "calibration", "training", "convert", "benchmarks"):
         logging.getLogger(package).setLevel(logging.INFO)

@@ -39,7 +39,7 @@ class EngineKeeper(Worker):
             return
 
     def _run(self, command: list[str]) -> bool:
-        while not self.stopping.is_set():
+        while not self.stopping.is_set:
             if not self._may_build():
                 self._report("waiting", "they are built once the autopilot reports that the vehicle is disarmed")
                 self.stopping.wait(POLL_S)

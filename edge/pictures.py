@@ -1,16 +1,21 @@
 """Finding and reading still pictures."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
+from typing import BinaryIO
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from edge.errors import UserError
 
 PICTURE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff"})
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
+MAX_PIXELS = 128 * 10**6
 
 # The pictures of one class, folder by folder.
 PictureClass = list[list[Path]]
@@ -51,10 +56,31 @@ def draw_evenly(folders: PictureClass, count: int, rng: np.random.Generator) -> 
     return [paths[index] for index in rng.choice(len(paths), min(count, len(paths)), replace=False, p=chances)]
 
 
+def open_header(file: Path | BinaryIO) -> Image.Image:
+    """Pillow reads the size and the EXIF without decoding. Its own limit on size gives way to ours."""
+    Image.MAX_IMAGE_PIXELS = None
+    return Image.open(file, formats=FORMATS)
+
+
+def require_size(size_hw: Sequence[int], name: object) -> None:
+    if size_hw[0] * size_hw[1] > MAX_PIXELS:
+        raise UserError(
+            f"{name}: {size_hw[1]} x {size_hw[0]} pixels is over the limit of {MAX_PIXELS // 10**6} million"
+        )
+
+
 def read_picture(path: Path) -> np.ndarray:
     """Any picture as upright 8-bit BGR."""
-    encoded = np.fromfile(path, np.uint8)
-    image_bgr = cv2.imdecode(encoded, cv2.IMREAD_COLOR) if encoded.size else None
-    if image_bgr is None:
-        raise UserError(f"{path}: not a picture that can be decoded")
-    return image_bgr
+    with path.open("rb") as file:
+        return decode_picture(file, path)
+
+
+def decode_picture(file: BinaryIO, name: object) -> np.ndarray:
+    # Pillow cannot read some TIFFs that OpenCV can, such as those of thermal cameras. OpenCV has a limit too.
+    with suppress(OSError, ValueError):
+        require_size(open_header(file).size[::-1], name)
+    file.seek(0)
+    with suppress(cv2.error):
+        if (image_bgr := cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_COLOR)) is not None:
+            return image_bgr
+    raise UserError(f"{name}: not a picture that can be decoded")

@@ -1,17 +1,17 @@
 """Frames in, alerts out. `run`, `demo`, `eval` and `bench` all go through here."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from edge.alerts.message import AlertWriter
 from edge.cameras.frame import Frame
-from edge.config.schema import Config
+from edge.config.schema import CameraConfig, Config
 from edge.inference.analysis import Analyser, map_in_order
 from edge.inference.findings import Finding
 from edge.telemetry.locator import Capture
 from edge.tracking.framing import Follower, Observation
 from edge.tracking.motion import MovingCamera
+from edge.tracking.screening import Screen
 from edge.tracking.tracker import Event, IncidentTracker
 from edge.tracking.views import FixedViews
 
@@ -20,14 +20,18 @@ Alert = dict[str, Any]
 Remember = Callable[[str, Frame, Sequence[Finding]], None]
 
 
-def observe(analyse: Analyser, frames: Iterable[Frame], *, live: bool = False) -> Iterator[Observation]:
+def observe(
+    analyse: Analyser, cameras: Sequence[CameraConfig], frames: Iterable[Frame], *, live: bool = False
+) -> Iterator[Observation]:
     """All that needs the pixels. What follows is arithmetic, which can be replayed under other thresholds."""
     profile = analyse.backend.profile
-    followers: dict[str, Follower] = defaultdict(
-        FixedViews if profile.has_fixed_views else lambda: MovingCamera(profile.close_after_s)
-    )
+    followers: dict[str, Follower] = {
+        camera.id: FixedViews() if profile.has_fixed_views else MovingCamera(profile.close_after_s)
+        for camera in cameras
+    }
+    screens = {camera.id: Screen(camera) for camera in cameras}
     for frame, findings in map_in_order(lambda frame: analyse(frame.image_bgr), frames, live=live):
-        yield followers[frame.camera_id](frame, findings)
+        yield screens[frame.camera_id](followers[frame.camera_id](frame, findings))
 
 
 def watch(
@@ -44,7 +48,7 @@ def watch(
     profile, bundle = analyse.backend.profile, analyse.backend.bundle
     trackers = {camera.id: IncidentTracker(profile, bundle.manifest.thresholds) for camera in config.cameras}
     writers = {each.id: AlertWriter(config.device_id, each, bundle.model_id, replay, drill) for each in config.cameras}
-    for seen in observe(analyse, frames, live=not replay):
+    for seen in observe(analyse, config.cameras, frames, live=not replay):
         tracker, write = trackers[seen.frame.camera_id], writers[seen.frame.camera_id]
         yield [(write(event), event) for event in tracker.observe(seen, locate(seen.frame))]
         if remember:

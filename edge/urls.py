@@ -8,6 +8,8 @@ from edge.errors import UserError
 
 def redact(text: str) -> str:
     """Without the user, password, path and query of a URL. Cameras take secrets in all four."""
+    if text.startswith("gst:"):
+        return "gst:..."
     scheme, separator, rest = text.partition("://")
     if not separator:
         return text.rpartition("@")[2] if re.search(r":.*@", text) else text

@@ -4,8 +4,9 @@ import cv2
 import pytest
 from hypothesis import settings
 
+from benchmarks.faults.servers import Mosquitto
 from edge.simulation.scene import sample_frames
-from tests.helpers import ROOT, Mosquitto, write_video
+from tests.helpers import ROOT, write_video
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -31,7 +31,6 @@ class AlertWriter:
     def __call__(self, event: Event) -> dict[str, Any]:
         frame, capture, finding = event.sighting.frame, event.sighting.capture, event.sighting.finding
         pose, verdict = capture.pose, finding.verdict
-        captured_at = datetime.fromtimestamp(round(capture.utc_s, 3), timezone.utc).isoformat(timespec="milliseconds")
         return {
             "schema": SCHEMA,
             "incident_id": self.incident_id(event.number),
@@ -41,7 +40,7 @@ class AlertWriter:
             "camera_id": self.camera.id,
             "label": finding.label,
             "confidence": round(finding.score, 3),
-            "captured_at": captured_at.replace("+00:00", "Z"),
+            "captured_at": _iso(capture.utc_s),
             "time_source": capture.time_source,
             "frame": frame.index,
             "box_xyxy": [round(edge) for edge in finding.box_xyxy.tolist()],
@@ -64,13 +63,28 @@ class AlertWriter:
     def _bearing_deg(self, sighting: Sighting) -> float | None:
         """Towards the middle of the box's bottom edge, where a plume meets the ground."""
         pose, camera = sighting.capture.pose, self.camera
-        if not (pose and pose.yaw_pitch_roll_deg and camera.mount and camera.hfov_deg):
+        if not (pose and pose.yaw_pitch_roll_deg and camera.mount and camera.hfov_deg) or sighting.is_patrolling:
             return None
         left, _, right, bottom = sighting.finding.box_xyxy.tolist()
         frame_hw = sighting.frame.image_bgr.shape[:2]
         return bearing_deg(
             ((left + right) / 2, bottom), frame_hw, camera.hfov_deg, camera.mount, pose.yaw_pitch_roll_deg
         )
+
+
+def pilot_text(alert: dict[str, Any]) -> str:
+    """For the 50 characters of a ground station's status line."""
+    bearing = "" if alert["bearing_deg"] is None else f" brg {round(alert['bearing_deg']) % 360:03d}"
+    test = "TEST " if alert["drill"] or alert["replay"] else ""
+    return f"{test}{alert['label'].upper()} {alert['confidence']:.0%}{bearing} cam {alert['camera_id']}"
+
+
+def _iso(utc_s: float | None) -> str | None:
+    if utc_s is None:
+        return None
+    return (
+        datetime.fromtimestamp(round(utc_s, 3), timezone.utc).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    )
 
 
 def _rounded(value: float | None, digits: int) -> float | None:

@@ -1,43 +1,65 @@
 """Messages that the broker has not yet acknowledged, in SQLite."""
 
 import logging
+import secrets
 import sqlite3
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from enum import IntEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from edge.errors import UserError
+from edge.files import free_bytes
 
 log = logging.getLogger(__name__)
 
 FILE_NAME = "outbox.sqlite3"
 FORMAT = 1
-# Past this many waiting pictures, the oldest are dropped. Alerts never are.
-MAX_PICTURES = 1000
+# Past a quota the oldest pictures are dropped. Alerts never are. The small one holds in memory and on a full disk.
+DEFAULT_QUOTA_BYTES, SMALL_QUOTA_BYTES = 200 * 10**6, 20 * 10**6
+MIN_FREE_BYTES = 100 * 10**6
+RETRY_DISK_S = 30.0
 SCHEMA = f"""
-    PRAGMA synchronous = EXTRA;
     BEGIN;
     CREATE TABLE IF NOT EXISTS messages (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
-        is_picture INTEGER NOT NULL,
-        refusals INTEGER NOT NULL DEFAULT 0,
+        kind INTEGER NOT NULL,
+        refusals INTEGER NOT NULL,
+        added_monotonic_s REAL NOT NULL,
         topic TEXT NOT NULL,
         payload BLOB NOT NULL
     );
-    CREATE INDEX IF NOT EXISTS sending_order ON messages (refusals, is_picture, id);
-    CREATE INDEX IF NOT EXISTS pictures ON messages (id) WHERE is_picture;
+    CREATE INDEX IF NOT EXISTS sending_order ON messages (refusals, kind, id DESC);
+    CREATE INDEX IF NOT EXISTS pictures ON messages (id) WHERE kind = 2;
     PRAGMA user_version = {FORMAT};
     COMMIT;
 """
+COLUMNS = "kind, refusals, added_monotonic_s, topic, payload"
+INSERT = f"INSERT INTO messages ({COLUMNS}) VALUES (?, ?, ?, ?, ?)"
+USED_BYTES = """
+    SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size
+"""
+
+Result = TypeVar("Result")
+
+
+class Kind(IntEnum):
+    """In the order of sending."""
+
+    NEW_FIRE = 0
+    UPDATE = 1
+    PICTURE = 2
 
 
 @dataclass(frozen=True)
 class Message:
     topic: str
     payload: bytes
-    is_picture: bool = False
+    kind: Kind = Kind.NEW_FIRE
 
 
 @dataclass(frozen=True)
@@ -45,87 +67,138 @@ class Stored:
     message: Message
     refusals: int
     row_id: int
-    store: sqlite3.Connection
+    database: sqlite3.Connection
 
 
 class Outbox:
-    """What the disk will not take is kept in memory, so that it is still published. Any thread may call."""
+    """When the disk fails, all that waits moves to memory, and back once the disk works again. Any thread may call."""
 
-    def __init__(self, folder: Path):
-        self._path, self._lock = folder / FILE_NAME, threading.Lock()
-        self._stores = [sqlite3.connect(":memory:", check_same_thread=False)]
-        self._stores[0].executescript(SCHEMA)
-        # Rows that were delivered, but that a failing disk could not delete.
-        self._undeleted: list[int] = []
+    def __init__(self, folder: Path, quota_bytes: float = DEFAULT_QUOTA_BYTES):
+        self.path, self._quota_bytes, self._lock = folder / FILE_NAME, quota_bytes, threading.Lock()
+        # Why messages are in memory, where they would not survive a restart.
+        self.disk_problem: str | None = None
+        # The disk's rows up to this one have been copied to memory.
+        self._copied_id, self._retry_disk_s, self._is_damaged = 0, 0.0, False
+        self._db = _prepared(sqlite3.connect(":memory:", check_same_thread=False))
         try:
-            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-            disk = sqlite3.connect(self._path, check_same_thread=False)
-            version = disk.execute("PRAGMA user_version").fetchone()[0]
-            if version > FORMAT:
-                raise UserError(f"{self._path}: written by a newer emberwatch (format {version}); upgrade to read it")
-            if version == 0:
-                disk.executescript(SCHEMA)
-            disk.execute("PRAGMA synchronous = EXTRA")
-            self._stores.insert(0, disk)
+            self._db = self._open_disk()
         except (OSError, sqlite3.Error) as error:
-            self._report(error)
+            self._note(error)
 
     def add(self, messages: Sequence[Message]) -> None:
-        rows = [(message.topic, message.payload, message.is_picture) for message in messages]
-        for store in self._stores:
-            try:
-                with self._lock, store:
-                    store.executemany("INSERT INTO messages (topic, payload, is_picture) VALUES (?, ?, ?)", rows)
-                    store.execute(
-                        "DELETE FROM messages WHERE id IN "
-                        "(SELECT id FROM messages WHERE is_picture ORDER BY id DESC LIMIT -1 OFFSET ?)",
-                        [MAX_PICTURES],
-                    )
-                return
-            except sqlite3.Error as error:
-                self._report(error)
+        def insert(db: sqlite3.Connection) -> None:
+            db.executemany(INSERT, [(each.kind, 0, time.monotonic(), each.topic, each.payload) for each in messages])
+            self._trim(db)
 
-    def next(self) -> Stored | None:
-        """Alerts before pictures, oldest first. What the broker has refused goes last."""
-        query = (
-            "SELECT topic, payload, is_picture, refusals, id FROM messages {} ORDER BY refusals, is_picture, id LIMIT 1"
+        self._run(insert)
+
+    def next(self, limit: int = 1) -> list[Stored]:
+        """New fires, then updates, then pictures, each newest first. What the broker has refused goes last."""
+        query = "SELECT topic, payload, kind, refusals, id FROM messages ORDER BY refusals, kind, id DESC LIMIT ?"
+        return self._run(
+            lambda db: [
+                Stored(Message(row[0], row[1], Kind(row[2])), row[3], row[4], db) for row in db.execute(query, [limit])
+            ]
         )
-        heads = [Stored(Message(*row[:3]), row[3], row[4], store) for store, row in self._select(query)]
-        return min(heads, key=lambda head: (head.refusals, head.message.is_picture), default=None)
+
+    def remove(self, delivered: Sequence[Stored]) -> None:
+        self._change("DELETE FROM messages WHERE id = ?", delivered)
+
+    def put_back(self, refused: Sequence[Stored]) -> None:
+        self._change("UPDATE messages SET refusals = refusals + 1 WHERE id = ?", refused)
 
     def __len__(self) -> int:
-        return sum(row[0] for _, row in self._select("SELECT count(*) FROM messages {}"))
+        return self._value("SELECT count(*) FROM messages")
 
-    def remove(self, stored: Stored) -> None:
-        self._change(stored, "DELETE FROM messages WHERE id = ?")
-
-    def put_back(self, stored: Stored) -> None:
-        self._change(stored, "UPDATE messages SET refusals = refusals + 1 WHERE id = ?")
+    def status(self) -> dict[str, Any]:
+        """A message from before the last boot is at least as old as `oldest_s` says."""
+        added_s = self._value("SELECT (SELECT added_monotonic_s FROM messages ORDER BY id LIMIT 1)")
+        now_s = time.monotonic()
+        return {
+            "waiting": len(self),
+            "refused": self._value("SELECT count(*) FROM messages WHERE refusals > 0"),
+            "oldest_s": None if added_s is None else round(now_s - added_s if added_s <= now_s else now_s),
+            "in_memory": self.disk_problem is not None,
+        }
 
     def close(self) -> None:
-        for store in self._stores:
-            store.close()
+        self._retry_disk_s = 0.0
+        self._run(lambda _db: None)
+        self._db.close()
 
-    def _select(self, query: str) -> list[tuple[sqlite3.Connection, Any]]:
-        rows: list[tuple[sqlite3.Connection, Any]] = []
+    def _value(self, query: str) -> Any:
+        return self._run(lambda db: db.execute(query).fetchone()[0])
+
+    def _change(self, statement: str, rows: Sequence[Stored]) -> None:
+        # Rows that have moved since they were read have new ids, and are sent again: receivers drop repeats.
+        self._run(lambda db: db.executemany(statement, [[each.row_id] for each in rows if each.database is db]))
+
+    def _run(self, work: Callable[[sqlite3.Connection], Result]) -> Result:
         with self._lock:
-            for store in list(self._stores):
-                skipped = self._undeleted if store is not self._stores[-1] else []
-                try:
-                    cursor = store.execute(query.format(f"WHERE id NOT IN ({','.join(map(str, skipped))})"))
-                    rows += [(store, row) for row in cursor]
-                except sqlite3.Error as error:
-                    self._report(error)
-                    self._stores = self._stores[-1:]
-        return rows
+            if self.disk_problem and time.monotonic() >= self._retry_disk_s:
+                self._move_to_disk()
+            try:
+                with self._db:
+                    return work(self._db)
+            except sqlite3.Error as error:
+                self._move_to_memory(error)
+            with self._db:
+                return work(self._db)
 
-    def _change(self, stored: Stored, statement: str) -> None:
+    def _open_disk(self) -> sqlite3.Connection:
+        self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        db = sqlite3.connect(self.path, timeout=1, check_same_thread=False)
+        if (version := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
+            raise UserError(f"{self.path}: written by a newer emberwatch (format {version}); upgrade to read it")
+        db.execute("PRAGMA synchronous = EXTRA")
+        return db if version else _prepared(db)
+
+    def _trim(self, db: sqlite3.Connection) -> None:
+        is_tight = self.disk_problem or free_bytes(self.path.parent) < MIN_FREE_BYTES
+        quota_bytes = min(self._quota_bytes, SMALL_QUOTA_BYTES) if is_tight else self._quota_bytes
+        # The newest picture always stays, so that a backlog of alerts does not cost a new fire its picture.
+        oldest = "SELECT id FROM messages WHERE kind = 2 ORDER BY id LIMIT 2"
+        while db.execute(USED_BYTES).fetchone()[0] > quota_bytes and len(ids := db.execute(oldest).fetchall()) == 2:
+            db.execute("DELETE FROM messages WHERE id = ?", ids[0])
+
+    def _note(self, error: Exception) -> None:
+        if self.disk_problem is None:
+            log.error("%s: %s; alerts are published from memory, and would not survive a restart", self.path, error)
+        self.disk_problem, self._retry_disk_s = str(error), time.monotonic() + RETRY_DISK_S
+        # SQLite's other errors, such as a full disk, are of a subclass.
+        self._is_damaged = type(error) is sqlite3.DatabaseError
+
+    def _move_to_memory(self, error: sqlite3.Error) -> None:
+        self._note(error)
+        memory, self._copied_id = _prepared(sqlite3.connect(":memory:", check_same_thread=False)), 0
+        with closing(self._db) as disk, memory, suppress(sqlite3.Error):
+            for row_id, *row in disk.execute(f"SELECT id, {COLUMNS} FROM messages ORDER BY id"):
+                memory.execute(INSERT, row)
+                self._copied_id = row_id
+                if row[0] == Kind.PICTURE:
+                    self._trim(memory)
+        self._db = memory
+
+    def _move_to_disk(self) -> None:
         try:
-            with self._lock, stored.store:
-                stored.store.execute(statement, [stored.row_id])
-        except sqlite3.Error as error:
-            self._report(error)
-            self._undeleted.append(stored.row_id)
+            if self._is_damaged:
+                kept = self.path.replace(self.path.with_suffix(f".damaged-{secrets.token_hex(4)}"))
+                log.warning("the damaged outbox is kept as %s", kept)
+                self._is_damaged, self._copied_id = False, 0
+            disk = self._open_disk()
+            with disk:
+                disk.execute("DELETE FROM messages WHERE id <= ?", [self._copied_id])
+                disk.executemany(INSERT, self._db.execute(f"SELECT {COLUMNS} FROM messages ORDER BY id"))
+                # A write even if nothing waits, to prove that the disk takes one.
+                disk.execute(f"PRAGMA user_version = {FORMAT}")
+        except (OSError, sqlite3.Error) as error:
+            self._note(error)
+            return
+        self._db.close()
+        self._db, self.disk_problem = disk, None
+        log.info("%s works again", self.path)
 
-    def _report(self, error: Exception) -> None:
-        log.error("%s: %s; alerts are published from memory, and would not survive a restart", self._path, error)
+
+def _prepared(db: sqlite3.Connection) -> sqlite3.Connection:
+    db.executescript(SCHEMA)
+    return db

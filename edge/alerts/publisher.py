@@ -1,159 +1,160 @@
 """Moving the outbox to an MQTT broker. A message leaves it only on a successful acknowledgement."""
 
+import hashlib
 import json
 import logging
-import os
-import secrets
 import ssl
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+import uuid
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import takewhile
 from typing import Any
-from urllib.parse import unquote
 
 from paho.mqtt import client as mqtt
-from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
-from edge.alerts.outbox import Outbox, Stored
-from edge.config.schema import MqttConfig
-from edge.errors import UserError
-from edge.urls import split_url
-from edge.worker import Worker
+from edge.alerts.broker import Broker
+from edge.alerts.outbox import Kind, Outbox, Stored
+from edge.worker import Worker, wait_for
 
 log = logging.getLogger(__name__)
 
-PASSWORD_VARIABLE = "EMBERWATCH_MQTT_PASSWORD"
 KEEPALIVE_S = 30
-POLL_S = 0.02
-FIRST_RETRY_S, LONGEST_RETRY_S = 0.5, 10.0
+# A broker that answers pings but acknowledges nothing is as good as gone. A picture may be slow on a radio link.
+REPLY_TIMEOUT_S = 120.0
+POLL_S = 0.05
+FIRST_RETRY_S, LONGEST_RETRY_S = 0.5, 5.0
 RETRY_REFUSED_S = 30.0
-
-
-@dataclass(frozen=True)
-class Broker:
-    host: str
-    port: int
-    protocol: str
-    tls: ssl.SSLContext | None
-    username: str | None
-    password: str | None = field(repr=False)
-
-    @classmethod
-    def from_config(cls, config: MqttConfig) -> "Broker":
-        url = split_url(config.url, ("mqtt", "mqtts"), "mqtt://127.0.0.1:1883")
-        if url.path.strip("/") or url.query or url.fragment:
-            raise UserError("bad MQTT URL: it takes no path or query (in a password, write / ? # as %2F %3F %23)")
-        if config.ca_file and url.scheme == "mqtt":
-            raise UserError("mqtt.ca_file is set, but the URL is not encrypted: start it with mqtts://")
-        try:
-            tls = ssl.create_default_context(cafile=config.ca_file) if url.scheme == "mqtts" else None
-        except OSError as error:
-            raise UserError(f"{config.ca_file}: cannot be read as PEM certificates ({error.strerror})") from error
-        password = unquote(url.password or "") or config.read_password() or os.environ.get(PASSWORD_VARIABLE)
-        username = unquote(url.username) if url.username else config.username
-        return cls(str(url.hostname), url.port or (8883 if tls else 1883), config.protocol, tls, username, password)
-
-    def __str__(self) -> str:
-        return f"{self.host}:{self.port}"
-
-    def client(self, name: str) -> mqtt.Client:
-        # The random part keeps a trial run from displacing the device's own connection.
-        client_id = f"emberwatch-{name}-{secrets.token_hex(3)}"
-        protocol = mqtt.MQTTv5 if self.protocol == "5" else mqtt.MQTTv311
-        client = mqtt.Client(CallbackAPIVersion.VERSION2, client_id, protocol=protocol, reconnect_on_failure=False)
-        if self.username:
-            client.username_pw_set(self.username, self.password)
-        if self.tls:
-            client.tls_set_context(self.tls)
-        return client
+# Alerts sent before any is acknowledged. Brokers allow from 10 to 20.
+WINDOW = 10
+HANG_UPS_TO_REFUSE = 3
+CONNACK = 0
+CERTIFICATE_DATE_CODES = (9, 10)
 
 
 class Publisher(Worker):
     """Each connection gets a new client, so that the outbox is the only queue.
 
-    `health` is published, retained, whenever it changes. The broker replaces it if the device goes silent.
+    With `reports_health`, what is given to `report` is published, retained. The broker replaces it if the device dies.
     """
 
-    def __init__(
-        self, broker: Broker, device_id: str, outbox: Outbox, health: Callable[[], dict[str, Any]] | None = None
-    ):
+    def __init__(self, broker: Broker, device_id: str, outbox: Outbox, *, reports_health: bool = False):
         super().__init__("publisher")
-        self._broker, self._device_id, self._outbox, self._health = broker, device_id, outbox, health
-        self._health_topic = f"emberwatch/{device_id}/health"
+        self._broker, self._outbox = broker, outbox
+        self._health_topic = f"emberwatch/{device_id}/health" if reports_health else None
+        self._health: dict[str, Any] | None = None
+        # The same after a restart, so that a new connection ends the old one before its will can be sent late. Yet
+        # not that of a trial run, or of another board with the same host name.
+        self._name = f"{device_id}-{hashlib.sha256(f'{uuid.getnode()} {outbox.path}'.encode()).hexdigest()[:6]}"
+        self._replies: dict[int, ReasonCode] = {}
+        self._hang_ups: tuple[int, ...] = ()
         self._retry_s, self._last_problem, self._refused_due_s = FIRST_RETRY_S, "", 0.0
 
+    def report(self, health: dict[str, Any]) -> None:
+        self._health = health
+
     def drain(self, timeout_s: float) -> None:
-        deadline_s = time.monotonic() + timeout_s
-        while len(self._outbox) and time.monotonic() < deadline_s:
-            time.sleep(POLL_S)
+        wait_for(lambda: not self._outbox.next(), timeout_s)
 
     def work(self) -> None:
-        while not self.stopping.is_set():
-            client = self._broker.client(self._device_id)
+        while not self.stopping.is_set:
+            client = self._broker.client(self._name)
             try:
+                self._connect(client)
                 self._publish_all(client)
             except OSError as error:
-                if not self.stopping.is_set() and str(error) != self._last_problem:
-                    log.warning("broker %s: %s; alerts wait in the outbox", self._broker, error)
+                if not self.stopping.is_set and str(error) != self._last_problem:
+                    is_date = (
+                        isinstance(error, ssl.SSLCertVerificationError) and error.verify_code in CERTIFICATE_DATE_CODES
+                    )
+                    advice = " (check this device's clock)" if is_date else ""
+                    log.warning("broker %s: %s%s; alerts wait in the outbox", self._broker, error, advice)
                 self._last_problem = str(error)
-            if self._health and client.is_connected():
-                client.publish(self._health_topic, _health_json("stopped"), retain=True)
-            client.disconnect()
+            with suppress(OSError):
+                if self._health_topic and self.stopping.is_set and client.is_connected():
+                    client.publish(self._health_topic, _health_json("stopped"), retain=True)
+                client.disconnect()
             self.stopping.wait(self._retry_s)
             self._retry_s = min(2 * self._retry_s, LONGEST_RETRY_S)
 
-    def _publish_all(self, client: mqtt.Client) -> None:
-        replies: list[ReasonCode] = []
-
-        def on_reply(_client: mqtt.Client, _data: Any, _about: Any, reason: ReasonCode, _properties: Any) -> None:
-            replies.append(reason)
-
-        def await_reply() -> ReasonCode:
-            while not replies:
-                if (client.loop(POLL_S) and not replies) or self.stopping.is_set():
-                    raise ConnectionError("the connection was closed")
-            return replies.pop()
-
-        client.on_connect = client.on_publish = on_reply
-        if self._health:
+    def _connect(self, client: mqtt.Client) -> None:
+        replies = self._replies = {}
+        client.on_connect = lambda _client, _data, _flags, reason, _properties: replies.update({CONNACK: reason})
+        client.on_publish = lambda _client, _data, number, reason, _properties: replies.update({number: reason})
+        if self._health_topic:
             client.will_set(self._health_topic, _health_json("offline"), qos=1, retain=True)
         client.connect(self._broker.host, self._broker.port, KEEPALIVE_S)
-        if (reason := await_reply()) == "Unsupported protocol version" and self._broker.protocol == "5":
+        reason = self._await_reply(client, CONNACK)
+        if reason == "Unsupported protocol version" and self._broker.protocol == "5":
             self._broker = replace(self._broker, protocol="3.1.1")
             raise ConnectionError("it has no MQTT 5, so 3.1.1 is tried next, which cannot report a refused message")
         if reason.is_failure:
             raise ConnectionError(f"it refused the connection ({reason})")
         log.info("connected to broker %s", self._broker)
         self._retry_s, self._last_problem = FIRST_RETRY_S, ""
+
+    def _await_reply(self, client: mqtt.Client, number: int) -> ReasonCode:
+        deadline_s = time.monotonic() + REPLY_TIMEOUT_S
+        while number not in self._replies:
+            if (client.loop(POLL_S) and number not in self._replies) or self.stopping.is_set:
+                raise ConnectionError("the connection was closed")
+            if time.monotonic() > deadline_s:
+                raise TimeoutError("it acknowledges nothing")
+        return self._replies.pop(number)
+
+    def _publish_all(self, client: mqtt.Client) -> None:
         published_health = None
-        while not self.stopping.is_set():
-            if self._health and (health := self._health()) != published_health:
-                client.publish(self._health_topic, _health_json("online", **health), qos=1, retain=True)
-                await_reply()
+        while not self.stopping.is_set:
+            if self._health_topic and (health := self._health) and health is not published_health:
+                sent = client.publish(self._health_topic, _health_json("online", **health), qos=1, retain=True)
+                self._await_reply(client, sent.mid)
                 published_health = health
-            stored = self._outbox.next()
-            if stored is None or (stored.refusals and time.monotonic() < self._refused_due_s):
-                if client.loop(5 * POLL_S):
+            waiting = self._outbox.next()
+            if not waiting or (waiting[0].refusals and time.monotonic() < self._refused_due_s):
+                if client.loop(POLL_S):
                     raise ConnectionError("the connection was closed")
                 continue
-            client.publish(stored.message.topic, stored.message.payload, qos=1)
-            try:
-                reason = await_reply()
-            except ConnectionError:
-                # A broker refuses a picture over its size limit by hanging up.
-                if stored.message.is_picture and not self.stopping.is_set():
-                    self._try_later(stored, "the connection closed, so it may be too large")
-                raise
-            if reason.is_failure:
-                self._try_later(stored, str(reason))
-            else:
-                self._outbox.remove(stored)
+            # A picture goes alone, so that a new fire waits behind one at most.
+            if _is_plain_alert(waiting[0]):
+                waiting = list(takewhile(_is_plain_alert, self._outbox.next(WINDOW)))
+            self._send(client, waiting)
+
+    def _send(self, client: mqtt.Client, batch: Sequence[Stored]) -> None:
+        numbers = [client.publish(each.message.topic, each.message.payload, qos=1).mid for each in batch]
+        delivered = []
+        try:
+            for stored, number in zip(batch, numbers, strict=True):
+                if (reason := self._await_reply(client, number)).is_failure:
+                    self._try_later(stored, str(reason))
+                else:
+                    delivered.append(stored)
+        except ConnectionError:
+            # A broker refuses a message over its size limit, and some refuse a topic, by hanging up.
+            if not self.stopping.is_set:
+                self._note_hang_up(batch[len(delivered)])
+            raise
+        finally:
+            self._outbox.remove(delivered)
+
+    def _note_hang_up(self, stored: Stored) -> None:
+        """Once is a bad link. Several times on one message is a refusal."""
+        self._hang_ups = (*self._hang_ups, stored.row_id)[-HANG_UPS_TO_REFUSE:]
+        if self._hang_ups == (stored.row_id,) * HANG_UPS_TO_REFUSE:
+            self._try_later(stored, "it hangs up on it, so it may be too large or its topic forbidden")
 
     def _try_later(self, stored: Stored, cause: str) -> None:
-        log.error("broker %s did not take %s (%s); it stays in the outbox", self._broker, stored.message.topic, cause)
-        self._outbox.put_back(stored)
+        if not stored.refusals:
+            log.error(
+                "broker %s did not take %s (%s); it stays in the outbox", self._broker, stored.message.topic, cause
+            )
+        self._outbox.put_back([stored])
         self._refused_due_s = time.monotonic() + RETRY_REFUSED_S
+
+
+def _is_plain_alert(stored: Stored) -> bool:
+    return stored.message.kind != Kind.PICTURE and not stored.refusals
 
 
 def _health_json(state: str, **details: Any) -> str:

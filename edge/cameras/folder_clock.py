@@ -3,14 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from datetime import datetime, timezone
 from pathlib import Path
 
-from PIL import ExifTags, Image
+from PIL import ExifTags
 
-DATE_AND_TIME = re.compile(
-    r"(?<!\d)((?:19|20)\d\d)\D?(\d\d)\D?(\d\d)\D{0,4}(\d\d)\D?(\d\d)\D?(\d\d)(?:[.,]?(\d{3}))?(?!\d)"
-)
+from edge.clock import parse_date_and_time_s
+from edge.pictures import open_header
+
 UNIX_TIME = re.compile(r"(?<!\d)(1\d{9})\.?(\d{3})?(?!\d)")
 
 
@@ -32,24 +31,18 @@ def folder_clock_s(paths: Sequence[Path], interval_s: float) -> list[float]:
 def _all_times_s(paths: Sequence[Path], read: Callable[[Path], float]) -> list[float]:
     try:
         return [read(path) for path in paths]
-    except (OSError, ValueError, Image.DecompressionBombError):
+    except (OSError, ValueError):
         return []
 
 
 def _time_in_name_s(path: Path) -> float:
     if unix := UNIX_TIME.search(path.stem):
         return int(unix[1]) + int(unix[2] or 0) / 1000
-    return _parsed_s(path.stem)
+    return parse_date_and_time_s(path.stem)
 
 
 def _exif_time_s(path: Path) -> float:
-    with Image.open(path) as picture:
-        return _parsed_s(str(picture.getexif().get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)))
-
-
-def _parsed_s(text: str) -> float:
-    """Only differences are used, so the time zone does not matter."""
-    if not (found := DATE_AND_TIME.search(text)):
-        raise ValueError(text)
-    year, month, day, hour, minute, second, millisecond = (int(part or 0) for part in found.groups())
-    return datetime(year, month, day, hour, minute, second, 1000 * millisecond, timezone.utc).timestamp()
+    with open_header(path) as picture:
+        return parse_date_and_time_s(
+            str(picture.getexif().get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal))
+        )

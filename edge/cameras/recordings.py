@@ -11,7 +11,7 @@ import numpy as np
 from edge.cameras.folder_clock import folder_clock_s
 from edge.cameras.frame import Frame
 from edge.errors import UserError
-from edge.pictures import is_picture, list_pictures, read_picture
+from edge.pictures import is_picture, list_pictures, read_picture, require_size
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ def _read_pictures(paths: list[Path]) -> Iterator[tuple[int, Path, np.ndarray]]:
     for index, path in enumerate(paths):
         try:
             yield index, path, read_picture(path)
-        except UserError as error:
+        except (UserError, OSError) as error:
             failures += 1
             if failures == len(paths):
                 raise
@@ -82,6 +82,9 @@ def open_video(path: Path) -> Iterator[tuple[float, np.ndarray]]:
     path.open("rb").close()
     # An absolute path cannot be taken for one of FFmpeg's protocols.
     capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
+    require_size([int(capture.get(side)) for side in (cv2.CAP_PROP_FRAME_HEIGHT, cv2.CAP_PROP_FRAME_WIDTH)], path)
+    # A phone stores its video sideways, with a note to turn it.
+    capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
     decoded, first = capture.read()
     if not decoded or int(capture.get(cv2.CAP_PROP_FOURCC)) in TEXT_CODECS:
         raise UserError(f"{path}: not a video that can be decoded")

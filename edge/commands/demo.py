@@ -13,7 +13,7 @@ from typing import Any
 import click
 from paho.mqtt.client import MQTTMessage
 
-from edge.alerts.publisher import Broker
+from edge.alerts.broker import Broker
 from edge.cameras.frame import Frame
 from edge.config.schema import CameraConfig, Config, MavlinkConfig, MqttConfig
 from edge.errors import UserError

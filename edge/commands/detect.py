@@ -13,8 +13,6 @@ import numpy as np
 from edge.cameras.recordings import open_pictures, open_video
 from edge.config.schema import ModelConfig
 from edge.drawing import annotated_jpeg
-from edge.inference.analysis import map_in_order
-from edge.inference.backends import open_backend
 from edge.options import EXISTING_PATH, OUTPUT_FOLDER, model_options
 from edge.pictures import is_picture
 
@@ -40,8 +38,11 @@ def detect(
 ) -> None:
     """Run the detector alone on pictures, folders or videos."""
     pictures = chain.from_iterable(map(_read, paths))
-    # Read before the model loads, so that a bad file is reported at once.
+    # Read before the runtime loads, so that a bad file is reported at once.
     first = next(pictures)
+    from edge.inference.analysis import map_in_order
+    from edge.inference.backends import open_backend
+
     backend = open_backend(ModelConfig().overridden(model), profile or "uav")
     find = backend.detect_above(backend.bundle.manifest.thresholds.min_score if min_score is None else min_score)
     if save:

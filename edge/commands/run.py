@@ -2,28 +2,28 @@
 
 import heapq
 import signal
-import threading
-from contextlib import closing
-from itertools import takewhile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from edge.cameras.live import LiveCameras, is_live
+from edge.cameras.frame import Frame
+from edge.cameras.live import LiveCameras
 from edge.cameras.recordings import open_recording
+from edge.cameras.sources import is_live
 from edge.config.reading import read_config
 from edge.config.schema import CameraConfig, Config, MavlinkConfig, MqttConfig
 from edge.errors import UserError
 from edge.options import config_option, model_options, state_option
 from edge.profiles import PROFILES
-from edge.service import serve
+from edge.worker import Flag
 
 
 @click.command()
 @click.argument("source", required=False)
 @config_option
-@click.option("--mavlink", metavar="URL", help="udpin:HOST:PORT, udpout:..., tcp:..., /dev/DEVICE,BAUD or a .tlog.")
+@click.option("--mavlink", metavar="URL", help="udpin|udpout|tcp:HOST:PORT, /dev/DEVICE,BAUD, a .tlog or a .srt.")
 @click.option("--mqtt", metavar="URL", help="mqtt://HOST:PORT or mqtts://HOST:PORT.")
 @state_option
 @model_options
@@ -38,15 +38,16 @@ def run(
 ) -> None:
     """Watch SOURCE, and print each alert as a line of JSON.
 
-    SOURCE is a video file, a folder of pictures, an rtsp:// URL, or a USB camera such as 0 or /dev/video0.
+    SOURCE is a video file, a folder of pictures, an rtsp:// or http:// URL, a USB camera such as 0 or /dev/video0,
+    a Jetson's csi://0, or gst: and a GStreamer pipeline.
     """
     if "" in (source, mavlink, mqtt):
         raise UserError("SOURCE, --mavlink or --mqtt is empty")
     config = read_config(config_file) if config_file else Config()
     overrides = {
         "cameras": source and [_with_source(config.cameras, source)],
-        "mavlink": mavlink and MavlinkConfig(url=mavlink),
-        "mqtt": mqtt and (config.mqtt.model_copy(update={"url": mqtt}) if config.mqtt else MqttConfig(url=mqtt)),
+        "mavlink": mavlink and (config.mavlink or MavlinkConfig(url=mavlink)).model_copy(update={"url": mavlink}),
+        "mqtt": mqtt and (config.mqtt or MqttConfig(url=mqtt)).model_copy(update={"url": mqtt}),
         "state_dir": state_dir,
         "profile": profile,
         "model": config.model.overridden(model_flags),
@@ -60,19 +61,21 @@ def run(
             else "nothing to watch: give a SOURCE, or a --config with cameras"
         )
 
-    stop = threading.Event()
+    stop = Flag()
+    frames: Iterable[Frame]
     if kinds == {True}:
-        with closing(LiveCameras(config.cameras, stop, must_start=bool(source))) as cameras:
-            _stop_on_signal(stop)
-            serve(config, cameras, click.echo, replay=False)
+        frames = LiveCameras(config.cameras, stop, must_start=bool(source))
     else:
         interval_s = PROFILES[config.profile].folder_interval_s
         recordings = [
             open_recording(Path(each.source), each.id, each.interval_s or interval_s) for each in config.cameras
         ]
         frames = heapq.merge(*recordings, key=lambda frame: frame.clock_s)
-        _stop_on_signal(stop)
-        serve(config, takewhile(lambda _: not stop.is_set(), frames), click.echo, replay=True)
+    _stop_on_signal(stop)
+    # Imported last, so that bad input is refused without waiting for the runtime to load.
+    from edge.service import serve
+
+    serve(config, frames, click.echo, replay=kinds == {False}, stop=stop)
 
 
 def _with_source(cameras: list[CameraConfig], source: str) -> CameraConfig:
@@ -80,7 +83,7 @@ def _with_source(cameras: list[CameraConfig], source: str) -> CameraConfig:
     return cameras[0].model_copy(update={"source": source}) if len(cameras) == 1 else CameraConfig(source=source)
 
 
-def _stop_on_signal(stop: threading.Event) -> None:
+def _stop_on_signal(stop: Flag) -> None:
     """The first signal lets the outbox drain, and a second ends the process at once."""
 
     def on_signal(number: int, _frame: object) -> None:

@@ -32,14 +32,15 @@ def read_yaml(path: Path, schema: type[Schema], paths_from: Path) -> Schema:
         raise UserError(f"{path}: a config may be at most {MAX_BYTES // 1024} KiB")
     lines: dict[Location, int] = {(): 1}
     try:
+        _require_within_limits(content, path)
         root = yaml.compose(content, yaml.SafeLoader)
         values = _plain(root, (), lines, path) if root else {}
     except yaml.MarkedYAMLError as error:
         mark = error.context_mark if isinstance(error, yaml.scanner.ScannerError) else None
         mark = mark or error.problem_mark
         raise UserError(f"{path}:{mark.line + 1 if mark else 1}: not valid YAML: {error.problem}") from None
-    except (yaml.YAMLError, RecursionError):
-        raise UserError(f"{path}: not a YAML text file in UTF-8, or nested too deeply") from None
+    except yaml.YAMLError:
+        raise UserError(f"{path}: not a YAML text file in UTF-8") from None
     try:
         return schema.model_validate(values, context=paths_from)
     except ValidationError as error:
@@ -55,10 +56,24 @@ def read_yaml(path: Path, schema: type[Schema], paths_from: Path) -> Schema:
         raise UserError(f"{path}:{line}: {problem}") from None
 
 
+def _require_within_limits(content: bytes, path: Path) -> None:
+    """Stops reading where a limit is passed."""
+    depth = 0
+    for count, event in enumerate(yaml.parse(content, yaml.SafeLoader)):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        # A value comes with its key, and a list or a section with its two ends.
+        _require_small(depth - 1, count // 3, path)
+
+
+def _require_small(depth: int, values: int, path: Path) -> None:
+    if depth > MAX_DEPTH or values > MAX_VALUES:
+        raise UserError(f"{path}: a config may have at most {MAX_VALUES} values, nested at most {MAX_DEPTH} deep")
+
+
 def _plain(node: yaml.Node, location: Location, lines: dict[Location, int], path: Path) -> Any:
     """Scalars stay text for the schema to type, since YAML reads `yaw_deg: 045` as 37 and `id: no` as false."""
-    if len(location) > MAX_DEPTH or len(lines) > MAX_VALUES:
-        raise UserError(f"{path}: a config may have at most {MAX_VALUES} values, nested at most {MAX_DEPTH} deep")
+    # Aliases can multiply what the text itself holds.
+    _require_small(len(location), len(lines), path)
     if isinstance(node, yaml.ScalarNode):
         if node.tag.endswith(":null"):
             return None

@@ -36,6 +36,9 @@ Name = Annotated[str, AfterValidator(_topic_safe)]
 FilePath = Annotated[Path, AfterValidator(_beside_config)]
 PathOrAddress = Annotated[str, Field(min_length=1, repr=False), AfterValidator(_beside_config_unless_address)]
 AnyCase = BeforeValidator(_lower)
+# Of the frame's width or height, from its left or top.
+Share = Annotated[float, Field(ge=0, le=1)]
+Polygon = Annotated[list[tuple[Share, Share]], Field(min_length=3)]
 
 
 class Section(BaseModel):
@@ -54,6 +57,7 @@ class Login(Section):
     username: str | None = None
     password: str | None = Field(default=None, repr=False)
     password_file: FilePath | None = None
+    ca_file: FilePath | None = None
 
     def read_password(self) -> str | None:
         if self.password_file:
@@ -68,6 +72,10 @@ class CameraConfig(Login):
     lens: FilePath | None = None
     mount: Mount | None = None
     interval_s: float | None = Field(default=None, gt=0, le=86_400)
+    max_fps: float | None = Field(default=None, ge=0.01)
+    decoder: Annotated[Literal["auto", "ffmpeg", "gstreamer"], AnyCase] = "auto"
+    night: Annotated[Literal["all", "flame-only"], AnyCase] = "all"
+    exclude: list[Polygon] = []
 
 
 class Site(Section):
@@ -78,12 +86,15 @@ class Site(Section):
 
 class MavlinkConfig(Section):
     url: PathOrAddress
+    system_id: int | None = Field(default=None, ge=1, le=254)
+    signing_key_file: FilePath | None = None
 
 
 class MqttConfig(Login):
     url: str = Field(repr=False)
     protocol: Literal["5", "3.1.1"] = "5"
-    ca_file: FilePath | None = None
+    cert_file: FilePath | None = None
+    key_file: FilePath | None = None
 
 
 class ModelConfig(Section):
@@ -106,6 +117,7 @@ class Config(Section):
     mqtt: MqttConfig | None = None
     model: ModelConfig = ModelConfig()
     state_dir: FilePath | None = None
+    outbox_mb: float = Field(default=200, gt=0)
 
     @property
     def state_folder(self) -> Path:

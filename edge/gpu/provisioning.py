@@ -2,7 +2,6 @@
 
 import logging
 import subprocess
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,12 +10,11 @@ from edge.config.schema import ModelConfig
 from edge.gpu.cuda import GpuError
 from edge.gpu.engines import Engines, cache_folder
 from edge.gpu.libraries import import_tensorrt, open_cuda
+from edge.processes import python_command
 from edge.profiles import PROFILES
 
 log = logging.getLogger(__name__)
 
-# `-m edge` would prefer a folder named edge in the working directory.
-LAUNCHER = "import sys; del sys.path[0]; from edge.cli import main; main()"
 # Runs a command, and says whether it succeeded.
 RunCommand = Callable[[list[str]], bool]
 
@@ -30,7 +28,7 @@ def run_now(command: list[str]) -> bool:
 def proven_engines(model: ModelConfig, bundle: Bundle, profile: str, run: RunCommand) -> Engines:
     """The given engines if they fit and pass; else the cached ones; else new ones."""
     cuda, trt, long_side_px = open_cuda(), import_tensorrt(), PROFILES[profile].long_side_px
-    convert = [sys.executable, "-c", LAUNCHER, "convert", "--bundle", str(bundle.folder), "--profile", profile]
+    convert = [*python_command("edge.cli"), "convert", "--bundle", str(bundle.folder), "--profile", profile]
     convert += ["--precision", model.precision] if model.precision else []
 
     def proven(folder: Path) -> Engines:

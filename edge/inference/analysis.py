@@ -13,6 +13,7 @@ from edge.inference.backends import Backend
 from edge.inference.cpu import STREAMS
 from edge.inference.findings import Finding
 from edge.inference.verifier import Verifier
+from edge.worker import wait_for
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -71,4 +72,4 @@ def map_in_order(
             abandoned.set()
             room.release()
             # A decoder that is still running when Python exits aborts the process.
-            feeder.join(timeout=1)
+            wait_for(lambda: not feeder.is_alive(), 1)

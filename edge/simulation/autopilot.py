@@ -4,10 +4,10 @@ import math
 import time
 from contextlib import closing, suppress
 from datetime import datetime, timezone
-
-from pymavlink.dialects.v20 import common as mavlink
+from types import SimpleNamespace
 
 from edge.simulation import flight
+from edge.telemetry.dialect import mavlink
 from edge.telemetry.ports import SocketPort
 from edge.worker import Worker
 
@@ -22,14 +22,16 @@ class SimulatedAutopilot(Worker):
 
     def work(self) -> None:
         with closing(SocketPort("udpout", "127.0.0.1", self._udp_port)) as port:
-            codec = mavlink.MAVLink(port, srcSystem=1, srcComponent=mavlink.MAV_COMP_ID_AUTOPILOT1)
             while not self.stopping.wait(PERIOD_S):
                 # Refused until the companion listens.
                 with suppress(ConnectionRefusedError):
-                    _report(codec, time.monotonic() - self.started_s)
+                    port.write(b"".join(report_bytes(time.monotonic() - self.started_s)))
 
 
-def _report(codec: mavlink.MAVLink, time_s: float) -> None:
+def report_bytes(time_s: float) -> list[bytes]:
+    """The packets of one moment of the flight."""
+    packets: list[bytes] = []
+    codec = mavlink.MAVLink(SimpleNamespace(write=packets.append), 1, mavlink.MAV_COMP_ID_AUTOPILOT1)
     boot_ms, utc_us = round(time_s * 1e3), round(datetime.now(timezone.utc).timestamp() * 1e6)
     lat, lon = (round(angle_deg * 1e7) for angle_deg in flight.lat_lon_deg(time_s))
     alt_mm, height_mm = round((flight.GROUND_MSL_M + flight.HEIGHT_M) * 1e3), round(flight.HEIGHT_M * 1e3)
@@ -40,3 +42,4 @@ def _report(codec: mavlink.MAVLink, time_s: float) -> None:
     codec.gps_raw_int_send(utc_us, mavlink.GPS_FIX_TYPE_3D_FIX, lat, lon, alt_mm, 80, 120, speed_cm_s, heading_cdeg, 14)
     codec.attitude_send(boot_ms, 0, 0, math.radians(flight.HEADING_DEG), 0, 0, 0)
     codec.global_position_int_send(boot_ms, lat, lon, alt_mm, height_mm, 0, speed_cm_s, 0, heading_cdeg)
+    return packets

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import socket
 import threading
 
@@ -34,5 +35,5 @@ class EmbeddedBroker(Worker):
         )
         await broker.start()
         self.listening.set()
-        await asyncio.to_thread(self.stopping.wait)
+        await asyncio.to_thread(self.stopping.wait, math.inf)
         await broker.shutdown()

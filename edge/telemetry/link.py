@@ -1,15 +1,18 @@
-"""A live autopilot. The companion listens and asks for message rates; it sends nothing that moves the vehicle."""
+"""A live autopilot. The companion asks for message rates and sends status text, and nothing that moves the vehicle."""
 
 import logging
 import math
 import threading
 import time
+from collections import Counter
 from contextlib import closing
+from typing import Any
 
-from pymavlink.dialects.v20 import common as mavlink
-
+from edge.config.schema import MavlinkConfig
+from edge.telemetry.dialect import Codec, mavlink, read_signing_key
 from edge.telemetry.ports import Port, port_opener
-from edge.telemetry.track import Pose, Track, is_autopilot_heartbeat, sender
+from edge.telemetry.track import Pose, is_autopilot_heartbeat, sender
+from edge.telemetry.vehicle import Vehicle
 from edge.worker import Worker
 
 log = logging.getLogger(__name__)
@@ -20,79 +23,130 @@ RATES_HZ = {
     mavlink.MAVLINK_MSG_ID_GPS_RAW_INT: 2,
     mavlink.MAVLINK_MSG_ID_SYSTEM_TIME: 1,
 }
+ARDUPILOT_RATES_HZ = RATES_HZ | {mavlink.MAVLINK_MSG_ID_EKF_STATUS_REPORT: 2}
 HEARTBEAT_PERIOD_S = 1.0
-HEARTBEAT_TIMEOUT_S = 5.0
 RATE_CHECK_PERIOD_S = 5.0
 REOPEN_AFTER_S = 1.0
-MEMORY_S = 60.0
+# A pulled cable or a rebooted peer can leave a port open and silent for ever.
+SILENCE_S = 10.0
+TEXT_PERIOD_S, TEXT_BYTES = 10.0, 50
 
 
 class AutopilotLink(Worker):
-    """Times are on the monotonic clock, stamped on arrival."""
+    """Times are on the monotonic clock."""
 
-    def __init__(self, url: str):
+    def __init__(self, config: MavlinkConfig):
         super().__init__("autopilot link")
-        self._url, self._open_port = url, port_opener(url)
-        self._track, self._lock = Track(MEMORY_S), threading.Lock()
+        self._open_port, self._system_id = port_opener(config.url), config.system_id
+        key = read_signing_key(config.signing_key_file) if config.signing_key_file else None
+        self._codec = Codec(config.system_id or 1, key)
+        self._vehicle, self._lock = Vehicle(), threading.Lock()
         self._autopilot: tuple[int, int] | None = None
-        self._last_problem = ""
-        self._disarmed_s = -math.inf
+        self._rates_hz = RATES_HZ
+        self._counts: Counter[str] = Counter(bytes=0, messages=0, bad_messages=0, bad_signatures=0)
+        self._port_problem: str | None = None
+        self._other_vehicle: int | None = None
+        # The newest text that waits, by whether it is urgent.
+        self._texts: dict[bool, str] = {}
+        self._text_sent_s = {True: -math.inf, False: -math.inf}
 
     def is_disarmed(self) -> bool:
-        """False also when the autopilot is silent, since the vehicle may then be flying."""
-        return time.monotonic() - self._disarmed_s < HEARTBEAT_TIMEOUT_S
+        return self._vehicle.is_disarmed(time.monotonic())
 
     def pose_at(self, monotonic_s: float) -> Pose | None:
         with self._lock:
-            return self._track.pose_at(monotonic_s)
+            return self._vehicle.pose_at(monotonic_s)
 
     def utc_at(self, monotonic_s: float) -> float | None:
-        offset_s = self._track.utc_minus_clock_s
-        return None if offset_s is None else monotonic_s + offset_s
+        return self._vehicle.utc_at(monotonic_s)
+
+    def tell_pilot(self, text: str, *, urgent: bool) -> None:
+        self._texts[urgent] = text
+
+    def status(self) -> dict[str, Any]:
+        """`state` is ok, no-position or no-autopilot."""
+        now_s, counts = time.monotonic(), self._counts
+        if self.pose_at(now_s):
+            state, detail = "ok", None
+            if self._other_vehicle and not self._system_id:
+                detail = f"system {self._other_vehicle} is on this link too: set mavlink.system_id"
+        elif self._vehicle.is_heard(now_s):
+            state, detail = "no-position", "the autopilot has no GPS fix, or sends no position"
+        elif self._port_problem:
+            state, detail = "no-autopilot", self._port_problem
+        elif counts["bad_signatures"] > counts["messages"]:
+            state, detail = "no-autopilot", "its messages are not signed with this key"
+        elif counts["bytes"] and not counts["messages"]:
+            state, detail = "no-autopilot", "bytes arrive but no MAVLink: check the baud rate, or try a USB adapter"
+        else:
+            state, detail = "no-autopilot", "no autopilot's heartbeat is heard"
+        return {"state": state, "detail": detail, "system_id": self._autopilot and self._autopilot[0], **counts}
 
     def work(self) -> None:
-        while not self.stopping.is_set():
+        while not self.stopping.is_set:
             try:
                 with closing(self._open_port()) as port:
                     self._converse(port)
             except OSError as error:
-                if str(error) != self._last_problem:
-                    log.warning(
-                        "autopilot link %s: %s; retrying, and alerts have no position meanwhile", self._url, error
-                    )
-                self._last_problem = str(error)
+                self._port_problem = error.strerror or str(error)
                 self.stopping.wait(REOPEN_AFTER_S)
 
     def _converse(self, port: Port) -> None:
-        # Never system 255: a companion that passes for a ground station defeats the link-loss failsafe.
-        codec = mavlink.MAVLink(port, srcSystem=1, srcComponent=mavlink.MAV_COMP_ID_ONBOARD_COMPUTER)
-        codec.robust_parsing = True
-        counts, heartbeat_due_s, rates_due_s = dict.fromkeys(RATES_HZ, 0), 0.0, 0.0
-        while not self.stopping.is_set():
+        self._codec.file, heard_s = port, time.monotonic()
+        received: Counter[int] = Counter()
+        heartbeat_due_s = rates_due_s = 0.0
+        while not self.stopping.is_set and time.monotonic() - heard_s < SILENCE_S:
             data, now_s = port.read(), time.monotonic()
-            for message in codec.parse_buffer(data) or []:
-                if self._autopilot is None and is_autopilot_heartbeat(message) and message.get_srcSystem() != 255:
-                    self._autopilot = sender(message)
-                    log.info("autopilot found: system %d, component %d", *self._autopilot)
-                if sender(message) == self._autopilot:
-                    self._last_problem = ""
-                    counts[message.get_msgId()] = counts.get(message.get_msgId(), 0) + 1
-                    if message.get_type() == "HEARTBEAT":
-                        self._disarmed_s = (
-                            -math.inf if message.base_mode & mavlink.MAV_MODE_FLAG_SAFETY_ARMED else now_s
-                        )
+            if data:
+                heard_s, self._port_problem = now_s, None
+                self._counts["bytes"] += len(data)
+            for message in self._codec.parse_buffer(data) or []:
+                if self._is_from_autopilot(message):
+                    port.keep_peer()
+                    received[message.get_msgId()] += 1
                     with self._lock:
-                        self._track.add(now_s, message)
-            if self._autopilot:
-                codec.srcSystem = self._autopilot[0]
+                        self._vehicle.add(now_s, message)
             if now_s >= heartbeat_due_s:
                 heartbeat_due_s = now_s + HEARTBEAT_PERIOD_S
                 kind, autopilot = mavlink.MAV_TYPE_ONBOARD_CONTROLLER, mavlink.MAV_AUTOPILOT_INVALID
-                codec.heartbeat_send(kind, autopilot, 0, 0, mavlink.MAV_STATE_ACTIVE)
+                self._codec.heartbeat_send(kind, autopilot, 0, 0, mavlink.MAV_STATE_ACTIVE)
             if self._autopilot and now_s >= rates_due_s:
-                # Asked again whenever a rate is low, since a reboot or a ground station undoes the request.
-                for message_id, rate_hz in RATES_HZ.items():
-                    if counts[message_id] < rate_hz * RATE_CHECK_PERIOD_S / 2:
-                        command = mavlink.MAV_CMD_SET_MESSAGE_INTERVAL
-                        codec.command_long_send(*self._autopilot, command, 0, message_id, 1e6 / rate_hz, 0, 0, 0, 0, 0)
-                counts, rates_due_s = dict.fromkeys(RATES_HZ, 0), now_s + RATE_CHECK_PERIOD_S
+                self._request_rates(self._autopilot, received)
+                received, rates_due_s = Counter(), now_s + RATE_CHECK_PERIOD_S
+            if self._autopilot:
+                self._send_texts(now_s)
+
+    def _is_from_autopilot(self, message: Any) -> bool:
+        if message.get_msgId() < 0:
+            if message.get_type() == "BAD_DATA":
+                self._counts["bad_signatures" if "signature" in message.reason else "bad_messages"] += 1
+            return False
+        self._counts["messages"] += 1
+        system_id = message.get_srcSystem()
+        # Never system 255: a companion that passes for a ground station defeats the link-loss failsafe.
+        if is_autopilot_heartbeat(message) and 0 < system_id < 255:
+            if self._autopilot is None and self._system_id in (None, system_id):
+                self._autopilot, self._codec.srcSystem = sender(message), system_id
+                self._rates_hz = (
+                    ARDUPILOT_RATES_HZ if message.autopilot == mavlink.MAV_AUTOPILOT_ARDUPILOTMEGA else RATES_HZ
+                )
+                log.info("autopilot found: system %d, component %d", *self._autopilot)
+            if sender(message) == self._autopilot:
+                self._codec.speaks_version_1 = message.get_msgbuf()[0] == mavlink.PROTOCOL_MARKER_V1
+            elif system_id != self._codec.srcSystem:
+                self._other_vehicle = system_id
+        return sender(message) == self._autopilot
+
+    def _request_rates(self, autopilot: tuple[int, int], received: Counter[int]) -> None:
+        """Asked again whenever a rate is low, since a reboot or a ground station undoes the request."""
+        for message_id, rate_hz in self._rates_hz.items():
+            if received[message_id] < rate_hz * RATE_CHECK_PERIOD_S / 2:
+                command = mavlink.MAV_CMD_SET_MESSAGE_INTERVAL
+                self._codec.command_long_send(*autopilot, command, 0, message_id, 1e6 / rate_hz, 0, 0, 0, 0, 0)
+
+    def _send_texts(self, now_s: float) -> None:
+        for urgent in (True, False):
+            if urgent in self._texts and now_s - self._text_sent_s[urgent] >= TEXT_PERIOD_S:
+                text = self._texts.pop(urgent).encode("ascii", "replace")[:TEXT_BYTES]
+                self._codec.statustext_send(mavlink.MAV_SEVERITY_WARNING, text)
+                self._text_sent_s[urgent] = now_s

@@ -4,9 +4,11 @@ import re
 import socket
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Protocol
 
 import serial
+from serial.tools.list_ports import comports
 
 from edge.errors import UserError
 from edge.urls import redact
@@ -21,18 +23,22 @@ class Port(Protocol):
     def read(self) -> bytes:
         """What has arrived, or nothing after a short wait. Raises OSError if the link is lost."""
 
+    def keep_peer(self) -> None:
+        """From now on, write to whoever sent what was last read."""
+
     def write(self, data: bytes) -> None: ...
 
     def close(self) -> None: ...
 
 
 class SocketPort:
-    """`udpin` listens, and answers whoever spoke last. `udpout` and `tcp` connect."""
+    """`udpin` listens, and answers the kept peer. `udpout` and `tcp` connect."""
 
     def __init__(self, scheme: str, host: str, port: int):
         self._stream, self._listening = scheme == "tcp", scheme in ("udp", "udpin")
         self._socket = socket.socket(type=socket.SOCK_STREAM if self._stream else socket.SOCK_DGRAM)
         self._peer: tuple[str, int] | None = None
+        self._last_sender: tuple[str, int] | None = None
         self._socket.settimeout(3)
         try:
             (self._socket.bind if self._listening else self._socket.connect)((host, port))
@@ -43,12 +49,15 @@ class SocketPort:
 
     def read(self) -> bytes:
         try:
-            data, self._peer = self._socket.recvfrom(65_535)
+            data, self._last_sender = self._socket.recvfrom(65_535)
         except TimeoutError:
             return b""
         if self._stream and not data:
             raise ConnectionError("the other end closed the connection")
         return data
+
+    def keep_peer(self) -> None:
+        self._peer = self._last_sender
 
     def write(self, data: bytes) -> None:
         if not self._listening:
@@ -62,7 +71,15 @@ class SocketPort:
 
 class SerialPort:
     def __init__(self, device: str, baud: int):
-        self._serial = serial.Serial(device, baud, timeout=READ_TIMEOUT_S, write_timeout=1)
+        try:
+            self._serial = serial.Serial(device, baud, timeout=READ_TIMEOUT_S, write_timeout=1)
+        except (serial.SerialException, ValueError) as error:
+            # A board's UART changes its name from one JetPack to the next.
+            found = sorted({*(each.device for each in comports()), *map(str, Path("/dev").glob("ttyTHS*"))})
+            raise OSError(f"{error}; serial ports here: {', '.join(found) or 'none'}") from error
+
+    def keep_peer(self) -> None:
+        """A cable has one peer."""
 
     def read(self) -> bytes:
         return self._serial.read(max(1, self._serial.in_waiting))
@@ -81,5 +98,5 @@ def port_opener(url: str) -> Callable[[], Port]:
         return partial(SerialPort, device[1], int(device[2] or DEFAULT_BAUD))
     raise UserError(
         f"bad MAVLink URL {redact(url)}: expected udpin:HOST:PORT, udpout:HOST:PORT, tcp:HOST:PORT, "
-        "/dev/DEVICE,BAUD or a .tlog file"
+        "/dev/DEVICE,BAUD or a .tlog or .srt file"
     )

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pymavlink.dialects.v20 import common as mavlink
-
 from edge.errors import UserError
+from edge.telemetry.dialect import mavlink
+from edge.telemetry.locator import FlightLog
 from edge.telemetry.track import Track, is_autopilot_heartbeat, sender
 
 MAX_BYTES = 2**30
@@ -16,13 +16,14 @@ RECORD = re.compile(rb"(\x00[\x00-\x0f].{6})([\xfe\xfd])(.)(.)", re.DOTALL)
 WANTED_IDS = {
     mavlink.MAVLINK_MSG_ID_HEARTBEAT,
     mavlink.MAVLINK_MSG_ID_GPS_RAW_INT,
+    mavlink.MAVLINK_MSG_ID_EKF_STATUS_REPORT,
+    mavlink.MAVLINK_MSG_ID_ESTIMATOR_STATUS,
     mavlink.MAVLINK_MSG_ID_ATTITUDE,
     mavlink.MAVLINK_MSG_ID_GLOBAL_POSITION_INT,
 }
 
 
-def read_tlog(path: Path) -> tuple[float, Track]:
-    """The log's first moment as Unix time, and the autopilot's track in seconds from then."""
+def read_tlog(path: Path) -> FlightLog:
     if path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path}: a telemetry log may be at most {MAX_BYTES // 2**20} MiB")
     content = path.read_bytes()
@@ -35,7 +36,7 @@ def read_tlog(path: Path) -> tuple[float, Track]:
     for utc_s, message in _messages(content):
         if sender(message) == autopilot:
             track.add(utc_s - start_utc_s, message)
-    return start_utc_s, track
+    return FlightLog(track, start_utc_s)
 
 
 def _stamp_s(record: re.Match[bytes]) -> float:

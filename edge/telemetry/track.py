@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
 
-from pymavlink.dialects.v20 import common as mavlink
+from edge.telemetry.dialect import mavlink
 
 # A sample further than this from the moment asked for says nothing about it.
 MAX_AGE_S = 2.0
 UNKNOWN_HEADING = 65535
 METRES_PER_DEG = 111_320.0
-# From 2001 to 2096. Anything else is an autopilot's uptime or a fault, not a date.
-EARLIEST_UTC_S, LATEST_UTC_S = 1e9, 4e9
+# An estimator's flags for a position on the earth: one that it has, and one that it will have once armed.
+HAS_POSITION = mavlink.ESTIMATOR_POS_HORIZ_ABS | mavlink.ESTIMATOR_PRED_POS_HORIZ_ABS
 
 Sample = tuple[float, ...]
 
@@ -46,27 +46,43 @@ def sender(message: Any) -> tuple[int, int]:
 class Track:
     """Give it one autopilot's messages, in time order. Only the last `memory_s` is kept."""
 
-    def __init__(self, memory_s: float = math.inf):
+    def __init__(self, memory_s: float = math.inf, has_fix: bool | None = None):
         self._memory_s = memory_s
         self._positions: list[Sample] = []
         self._attitudes: list[Sample] = []
-        self._has_fix = True
-        self.utc_minus_clock_s: float | None = None
+        # Unknown until the receiver has reported.
+        self.has_fix, self._has_estimate = has_fix, True
 
     def add(self, clock_s: float, message: Any) -> None:
         kind = message.get_type()
         if kind == "GPS_RAW_INT":
             # ArduPilot goes on sending its last position after the fix is lost.
-            self._has_fix = message.fix_type >= mavlink.GPS_FIX_TYPE_3D_FIX
-        elif kind == "SYSTEM_TIME" and EARLIEST_UTC_S < message.time_unix_usec / 1e6 < LATEST_UTC_S:
-            self.utc_minus_clock_s = message.time_unix_usec / 1e6 - clock_s
+            has_fix = message.fix_type >= mavlink.GPS_FIX_TYPE_3D_FIX
+            if self.has_fix is None and not has_fix:
+                self._positions.clear()
+            self.has_fix = has_fix
+        elif kind in ("EKF_STATUS_REPORT", "ESTIMATOR_STATUS"):
+            # No flag at all comes from a vehicle that navigates without this estimator.
+            self._has_estimate = not message.flags or bool(message.flags & HAS_POSITION)
         elif kind == "ATTITUDE" and math.isfinite(message.yaw + message.pitch + message.roll):
             self._append(self._attitudes, (clock_s, *map(math.degrees, (message.yaw, message.pitch, message.roll))))
-        elif kind == "GLOBAL_POSITION_INT" and self._has_fix and (message.lat or message.lon):
+        elif kind == "GLOBAL_POSITION_INT" and self.has_fix is not False and self._has_estimate:
             heading_deg = math.nan if message.hdg == UNKNOWN_HEADING else message.hdg / 100
             place = message.lat / 1e7, message.lon / 1e7, message.alt / 1e3
-            if abs(place[0]) <= 90 and abs(place[1]) <= 180:
-                self._append(self._positions, (clock_s, *place, heading_deg, message.vx / 100, message.vy / 100))
+            self.add_position(clock_s, *place, heading_deg, (message.vx / 100, message.vy / 100))
+
+    def add_position(
+        self,
+        clock_s: float,
+        lat_deg: float,
+        lon_deg: float,
+        alt_msl_m: float,
+        heading_deg: float,
+        north_east_m_s: tuple[float, float] = (0, 0),
+    ) -> None:
+        """What is not known is NaN. 0, 0 is how a missing position is written."""
+        if (lat_deg or lon_deg) and abs(lat_deg) < 90 and abs(lon_deg) <= 180:
+            self._append(self._positions, (clock_s, lat_deg, lon_deg, alt_msl_m, heading_deg, *north_east_m_s))
 
     def pose_at(self, clock_s: float) -> Pose | None:
         if not (around := _around(self._positions, clock_s)):
@@ -86,7 +102,7 @@ class Track:
             heading_deg = attitude[0]
         age_s = min(abs(clock_s - before[0]), abs(after[0] - clock_s))
         heading = None if math.isnan(heading_deg) else heading_deg % 360
-        return Pose(lat_deg, _wrap_deg(lon_deg), alt_msl_m, heading, age_s, attitude)
+        return Pose(lat_deg, _wrap_deg(lon_deg), None if math.isnan(alt_msl_m) else alt_msl_m, heading, age_s, attitude)
 
     def _append(self, samples: list[Sample], sample: Sample) -> None:
         if not samples or sample[0] > samples[-1][0]:

@@ -16,6 +16,8 @@ class Framing:
     # Which of a tower camera's views this is, and whether it has never been seen before.
     view: int = 0
     is_new_view: bool = False
+    # The camera keeps moving between views, so its one mount and its exclusion polygons do not hold.
+    is_patrolling: bool = False
     # A 2x3 matrix from the previous frame to this one, in shares of the long side. None if still or unknown.
     motion: np.ndarray | None = None
 

@@ -21,6 +21,7 @@ class Sighting:
     frame: Frame
     capture: Capture
     finding: Finding
+    is_patrolling: bool = False
 
 
 @dataclass(eq=False)

@@ -66,7 +66,7 @@ class IncidentTracker:
             if incident.view == view:
                 incident.weigh(frame, min(1 - fading, self._profile.max_frame_weight))
                 if not incident.misses:
-                    incident.last = Sighting(frame, capture, self._representative(incident))
+                    incident.last = Sighting(frame, capture, self._representative(incident), seen.framing.is_patrolling)
                 state = self._next_state(incident, frame.clock_s)
                 is_over = not incident.number and incident.misses and incident.unverified_evidence < FADED_EVIDENCE
             elif is_over := frame.clock_s - incident.last.frame.clock_s > VIEW_PATIENCE_S:

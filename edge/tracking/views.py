@@ -1,5 +1,7 @@
 """A tower camera's views: which one a frame shows, and what has changed in it."""
 
+import math
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import count
@@ -7,6 +9,7 @@ from itertools import count
 import cv2
 import numpy as np
 
+from edge.cameras.condition import is_monochrome, sample_of
 from edge.cameras.frame import Frame
 from edge.inference.findings import Finding
 from edge.inference.preprocess import Letterbox
@@ -17,6 +20,8 @@ SAME_VIEW_CORRELATION = 0.6
 # A frame with less detail than this, as in fog or at night, is taken for the view before it.
 MIN_DETAIL_LEVELS = 1.0
 MAX_VIEWS = 32
+# A camera that has come back to a known view this often within the window is on patrol. A bird on the lens is not.
+PATROL_RETURNS, PATROL_WINDOW_S = 4, 3600.0
 PAST_PX = 640
 # The past is a running mean that forgets in about ten minutes.
 PAST_EVERY_S, PAST_WEIGHT = 50.0, 0.1
@@ -31,6 +36,7 @@ class View:
     signature: np.ndarray
     past_bgr: np.ndarray
     past_s: float
+    is_monochrome: bool
     frames: int = 0
     seen_s: float = 0.0
 
@@ -39,10 +45,19 @@ class FixedViews:
     def __init__(self) -> None:
         self._views: list[View] = []
         self._numbers = count()
+        self._current: View | None = None
+        self._returns_s = deque([-math.inf] * PATROL_RETURNS, PATROL_RETURNS)
 
     def __call__(self, frame: Frame, findings: Sequence[Finding]) -> Observation:
         view = self._recognise(frame)
-        view.frames, view.seen_s = view.frames + 1, frame.clock_s
+        if (
+            self._current
+            and view is not self._current
+            and view.frames
+            and self._current.is_monochrome == view.is_monochrome
+        ):
+            self._returns_s.append(frame.clock_s)
+        self._current, view.frames, view.seen_s = view, view.frames + 1, frame.clock_s
         is_due = frame.clock_s - view.past_s >= PAST_EVERY_S
         if view.frames > 1 and (findings or is_due):
             now_bgr = _shrunk(frame.image_bgr, view.past_bgr.shape[:2])
@@ -53,7 +68,8 @@ class FixedViews:
             if is_due:
                 view.past_bgr = cv2.addWeighted(view.past_bgr, 1 - PAST_WEIGHT, now_bgr, PAST_WEIGHT, 0)
                 view.past_s = frame.clock_s
-        return Observation(frame, findings, Framing(view.number, is_new_view=view.frames == 1))
+        is_patrolling = frame.clock_s - self._returns_s[0] < PATROL_WINDOW_S
+        return Observation(frame, findings, Framing(view.number, view.frames == 1, is_patrolling))
 
     def _recognise(self, frame: Frame) -> View:
         double = grey_thumbnail(frame.image_bgr, (2 * SIGNATURE_WH[0], 2 * SIGNATURE_WH[1])).astype(np.float32)
@@ -61,10 +77,13 @@ class FixedViews:
         # Every view has a level skyline, so views are told apart by how each row differs along its length.
         detail = (cv2.GaussianBlur(grey, (0, 0), 0.8) - cv2.blur(grey, (9, 1))).ravel()
         detail -= detail.mean()
-        if self._views and detail.std() < MIN_DETAIL_LEVELS:
-            return max(self._views, key=lambda view: view.seen_s)
+        if self._current and detail.std() < MIN_DETAIL_LEVELS:
+            return self._current
+        # A switch to or from infrared changes everything, so each mode has its own views and its own past.
+        is_grey = is_monochrome(sample_of(frame.image_bgr))
+        alike = [view for view in self._views if view.is_monochrome == is_grey]
         signature = detail / max(float(np.linalg.norm(detail)), 1e-6)
-        best = max(self._views, key=lambda view: float(view.signature @ signature), default=None)
+        best = max(alike, key=lambda view: float(view.signature @ signature), default=None)
         if best and best.signature @ signature >= SAME_VIEW_CORRELATION:
             best.signature = signature
             return best
@@ -72,7 +91,7 @@ class FixedViews:
             # What was seen only once, such as a frame taken while the camera turned, goes first.
             self._views.remove(min(self._views, key=lambda view: (view.frames > 1, view.seen_s)))
         past_bgr = _shrunk(frame.image_bgr, Letterbox.fit(frame.image_bgr.shape[:2], PAST_PX).filled_hw)
-        self._views.append(View(next(self._numbers), signature, past_bgr, frame.clock_s))
+        self._views.append(View(next(self._numbers), signature, past_bgr, frame.clock_s, is_grey))
         return self._views[-1]
 
 

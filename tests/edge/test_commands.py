@@ -1,6 +1,5 @@
 """The device's commands, run as users run them."""
 
-import json
 import os
 import re
 import shutil
@@ -9,6 +8,7 @@ import cv2
 import numpy as np
 import pytest
 
+from benchmarks.faults.runtime import payloads
 from tests.helpers import EMBERWATCH, emberwatch, json_lines, wait_until, write_video
 
 ALERT_KEYS = {
@@ -68,7 +68,7 @@ def test_alerts_outlast_a_missing_broker_in_the_state_folder(fire_video, mosquit
     emberwatch("run", write_video(tmp_path / "dark.avi", [np.zeros((64, 64, 3), np.uint8)] * 2), *options)
     printed = json_lines(offline)
     wait_until(lambda: len(received) == 2 * len(printed))
-    assert [json.loads(payload) for topic, payload in received if topic.endswith("/alerts")] == printed
+    assert sorted(payloads(received, "/alerts"), key=lambda alert: alert["revision"]) == printed
 
 
 def test_detect_gives_source_pixels_at_any_size(fire_frames, tmp_path):
@@ -128,6 +128,10 @@ def test_nothing_reaches_the_network_or_the_home_folder_unasked(fire_video, tmp_
         ("run nothing", "nothing: no pictures"),
         ("run", "nothing to watch"),
         ("run /dev/video63", "no video from camera /dev/video63"),
+        ("run csi://front", "named by its number"),
+        ("run gst:s3cretsrc=1!", "pipeline is not valid"),
+        ("run gst:nosuchsrc", 'GStreamer has no element "nosuchsrc"'),
+        ("run VIDEO --mavlink absent.SRT", "absent.SRT: No such file"),
         ("run rtsp://", "names no valid host"),
         ("run rtps://admin:s3cret@127.0.0.1/a", "must start with rtsp://"),
         ("run rtsp:/admin:s3cret@127.0.0.1/a", "No such file"),

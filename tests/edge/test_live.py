@@ -1,73 +1,243 @@
-"""`run` on a real RTSP stream."""
+"""Live cameras: a real RTSP server, a real HTTP server and the system's GStreamer."""
 
+import base64
+import hashlib
 import json
+import os
+import re
 import signal
 import socket
 import subprocess
+import threading
 from contextlib import contextmanager
-from pathlib import Path
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import islice
 
+import cv2
+import numpy as np
+import psutil
 import pytest
 
+from benchmarks.faults.runtime import Runtime, camera_health, last_health, payloads
+from benchmarks.faults.servers import PASSWORD, USERNAME, RtspCamera
+from edge.cameras.live import LiveCameras
+from edge.config.schema import CameraConfig
+from edge.errors import UserError
 from edge.simulation import flight
 from edge.simulation.autopilot import SimulatedAutopilot
 from edge.simulation.broker import free_port
-from tests.helpers import EMBERWATCH, emberwatch, is_listening, wait_until
+from edge.worker import Flag
+from tests.helpers import EMBERWATCH, emberwatch, wait_until
 
-PASSWORD = "s3cret@/#?% +:"
+BLUE_BGR = (200, 90, 30)
+BLUE = np.full((120, 160, 3), BLUE_BGR, np.uint8)
 
 
 @contextmanager
-def rtsp_camera(port, picture):
-    script = Path(__file__).with_name("rtsp_server.py")
-    with subprocess.Popen(["/usr/bin/python3", "-I", script, str(port), picture, "admin", PASSWORD]) as server:
-        try:
-            wait_until(lambda: is_listening(port))
-            yield
-        finally:
-            server.kill()
+def watching(*configs):
+    live = LiveCameras([CameraConfig(id=str(at), **each) for at, each in enumerate(configs)], Flag(), must_start=True)
+    with live.running():
+        yield live
 
 
-def test_a_camera_that_starts_late_and_drops_out_is_watched(tmp_path, fire_folder, mosquitto, monkeypatch):
-    port, udp_port, received = free_port(), free_port(socket.SOCK_DGRAM), mosquitto.start_open().subscribe()
-    monkeypatch.setenv("CAMERA_PASSWORD", PASSWORD)
-    config, log = tmp_path / "site.yaml", tmp_path / "log"
-    config.write_text(f"""
-        device_id: uav-3
-        cameras:
-          - source: rtsp://127.0.0.1:{port}/stream
-            username: admin
-            password: ${{CAMERA_PASSWORD}}
-        mavlink: {{url: "udpin:127.0.0.1:{udp_port}"}}
-        mqtt: {{url: "{mosquitto.url}"}}
-    """)
-    command = [*EMBERWATCH, "run", "--config", config]
-    with SimulatedAutopilot(udp_port), log.open("w") as errors:
-        process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, text=True)
-        try:
-            wait_until(lambda: "gives no video" in log.read_text() and "autopilot found" in log.read_text())
-            with rtsp_camera(port, fire_folder / "frame5.jpg"):
-                wait_until(lambda: any(topic.endswith("/image") for topic, _ in received))
-            wait_until(lambda: log.read_text().count("gives no video") == 2)
-            with rtsp_camera(port, fire_folder / "frame5.jpg"):
-                wait_until(lambda: log.read_text().count("is back") == 2)
-                process.send_signal(signal.SIGTERM)
-                printed = process.communicate(timeout=60)[0]
-        finally:
-            process.kill()
-    assert process.returncode == 0
-    alert = json.loads(next(payload for topic, payload in received if topic.endswith("/alerts")))
-    assert alert == json.loads(printed.splitlines()[0])
-    assert (alert["replay"], alert["time_source"]) == (False, "gps")
+def first_picture(**config):
+    with watching(config) as live:
+        return next(iter(live)).image_bgr
+
+
+def test_a_camera_that_starts_late_and_drops_out_is_watched(tmp_path, fire_frames, mosquitto):
+    udp_port, received = free_port(socket.SOCK_DGRAM), mosquitto.start_open().subscribe()
+    camera = RtspCamera(tmp_path).show(fire_frames[5])
+    links = {"mavlink": {"url": f"udpin:127.0.0.1:{udp_port}"}, "mqtt": {"url": mosquitto.url}}
+    with SimulatedAutopilot(udp_port), Runtime(tmp_path, {"cameras": [camera.config], **links}) as runtime:
+        wait_until(lambda: camera_health(received)["state"] == "stalled")
+        assert "refuses the connection" in last_health(received)["problems"][0]
+        for _ in range(2):
+            with camera:
+                wait_until(lambda: camera_health(received)["state"] == "ok" and payloads(received, "/alerts"))
+                processes = [psutil.Process(runtime.process.pid), *psutil.Process(runtime.process.pid).children()]
+                shown = str([(each.cmdline(), each.environ()) for each in processes])
+            wait_until(lambda: camera_health(received)["state"] == "stalled")
+        health = last_health(received)
+        runtime.process.send_signal(signal.SIGTERM)
+        assert runtime.process.wait(60) == 0
+    alert = payloads(received, "/alerts")[0]
+    assert (alert, alert["replay"], alert["time_source"]) == (runtime.printed[0], False, "gps")
     assert alert["observer"]["lat_deg"] == pytest.approx(flight.lat_lon_deg(0)[0], abs=1e-6)
-    assert "s3cret" not in log.read_text() + printed
-    assert (tmp_path / "xdg-state/emberwatch/outbox.sqlite3").exists()
+    assert (health["gps"]["state"], health["outbox"]["waiting"], health["disk_free_mb"] > 0) == ("ok", 0, True)
+    assert len(processes) == 2
+    assert "s3cret" not in runtime.log + shown + str(received)
+    wait_until(lambda: last_health(received)["state"] == "stopped")
 
 
-def test_a_wrong_login_typed_by_hand_is_one_line_without_the_password(fire_folder):
-    port = free_port()
-    with rtsp_camera(port, fire_folder / "frame5.jpg"):
-        result = emberwatch("run", f"rtsp://admin:wr0ng@127.0.0.1:{port}/stream", ok=False)
-    assert result.stderr.splitlines() == [
-        f"emberwatch: no video from camera rtsp://127.0.0.1:{port}: check its address, login and connection"
-    ]
+@pytest.mark.parametrize("decoder", ["ffmpeg", "gstreamer"])
+@pytest.mark.parametrize("server", [{"codec": 264}, {"codec": 265}, {"udp_only": True}], ids=str)
+def test_rtsp_codecs_and_transports(tmp_path, decoder, server):
+    with RtspCamera(tmp_path, **server).show(BLUE) as camera:
+        picture = first_picture(**camera.config, decoder=decoder)
+    assert picture.shape == BLUE.shape
+    assert picture.mean(axis=(0, 1)) == pytest.approx(BLUE_BGR, abs=20)
+
+
+@pytest.mark.parametrize("decoder", ["ffmpeg", "gstreamer"])
+def test_the_cause_of_no_video_is_named(tmp_path, decoder):
+    with RtspCamera(tmp_path).show(BLUE) as camera:
+        for change, cause in (
+            ({"password": "wr0ng"}, "refuses the login"),
+            ({"source": camera.config["source"][:-1]}, "no stream at that path"),
+        ):
+            with pytest.raises(UserError, match=f"^no video from camera rtsp://127.0.0.1:{camera.port}: it .*{cause}$"):
+                first_picture(**camera.config | change, decoder=decoder)
+
+
+def test_a_password_typed_in_a_url_leaves_the_process_list(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"rtsp://admin:s3cret@127.0.0.1:{silent.getsockname()[1]}/a"
+        with psutil.Popen([*EMBERWATCH, "run", url]) as process, silent.accept()[0]:
+            command_line = " ".join(process.cmdline())
+            process.kill()
+    assert command_line.strip() == f"emberwatch run {url.replace('admin:s3cret@', '')[:-2]}"
+
+
+def test_frames_that_the_decoder_patched_up_are_held_back_and_reported(tmp_path, fire_frames):
+    with RtspCamera(tmp_path, byte_errors=0.002).show(fire_frames[0]) as camera, watching(camera.config) as live:
+        wait_until(lambda: live.cameras[0].newest and live.cameras[0].newest.condition == "smeared")
+        assert live.cameras[0].newest.index > 10
+
+
+def test_a_hung_or_dead_decoder_is_replaced_and_none_outlives_a_kill(tmp_path):
+    with Runtime(tmp_path, {"cameras": [{"source": "gst:videotestsrc is-live=true"}]}) as runtime:
+        wait_until(lambda: "profile" in runtime.log)
+        service, decoder = psutil.Process(runtime.process.pid), None
+        for number in (signal.SIGKILL, signal.SIGSTOP, None):
+            (decoder,) = wait_until(lambda old=decoder: [each for each in service.children() if each != old])
+            # It has mapped its frames and is decoding.
+            wait_until(lambda new=decoder: new.num_threads() > 2 and "libgstvideotestsrc" in str(new.memory_maps()))
+            if number:
+                decoder.send_signal(number)
+    wait_until(lambda: not decoder.is_running() or decoder.status() == psutil.STATUS_ZOMBIE)
+
+
+def test_cameras_share_a_slow_pipeline_fairly_and_max_fps_is_kept():
+    pattern = "gst:videotestsrc is-live=true ! video/x-raw,width=33,height=17,framerate={}/1"
+    configs = (
+        {"source": pattern.format(200)},
+        {"source": pattern.format(50)},
+        {"source": pattern.format(50), "max_fps": 0.01},
+    )
+    with watching(*configs) as live:
+        frames = []
+        for frame in islice(live, 21):
+            frames.append(frame)
+            wait_until(lambda: all(camera.has_frame for camera in live.cameras))
+    assert [[frame.camera_id for frame in frames].count(name) for name in "012"] == [10, 10, 1]
+    assert frames[0].image_bgr.shape == (17, 33, 3)
+
+
+class HttpCamera(BaseHTTPRequestHandler):
+    """The path chooses the login. Each picture is wider than the last."""
+
+    def do_GET(self):
+        self.server.logins.append(self.headers.get("Authorization", ""))
+        if self.path == "/moved":
+            return self.answer(302, {"Location": "/basic"})
+        if not self.is_logged_in(self.server.logins[-1]):
+            challenge = 'Digest realm="cam", nonce="n", qop="auth"' if self.path == "/digest" else 'Basic realm="cam"'
+            return self.answer(401, {"WWW-Authenticate": challenge})
+        jpeg = cv2.imencode(".jpg", np.tile(BLUE, (1, len(self.server.logins), 1)))[1].tobytes()
+        if self.path == "/mjpeg":
+            part = b"--next\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%s\r\n" % (len(jpeg), jpeg)
+            return self.answer(200, {"Content-Type": "multipart/x-mixed-replace;boundary=next"}, part * 30)
+        return self.answer(200, {"Content-Type": "image/jpeg"}, b"<html>" if self.path == "/page" else jpeg)
+
+    def is_logged_in(self, header):
+        def md5(*parts):
+            return hashlib.md5(":".join(parts).encode()).hexdigest()
+
+        if self.path != "/digest":
+            return header == "Basic " + base64.b64encode(f"{USERNAME}:{PASSWORD}".encode()).decode()
+        sent = {"nc": "", "cnonce": "", "response": ""} | dict(re.findall(r'(\w+)="?([^",]+)', header))
+        return sent["response"] == md5(
+            md5(USERNAME, "cam", PASSWORD), "n", sent["nc"], sent["cnonce"], "auth", md5("GET", self.path)
+        )
+
+    def answer(self, status, headers, content=b""):
+        self.send_response(status)
+        for name, value in (headers | {"Content-Length": len(content)}).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(content)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def http_camera():
+    with ThreadingHTTPServer(("127.0.0.1", 0), HttpCamera) as server:
+        server.logins, address = [], f"http://127.0.0.1:{server.server_port}"
+        server.config = lambda path: {
+            "source": address + path,
+            "username": USERNAME,
+            "password": PASSWORD,
+            "interval_s": 0.1,
+        }
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.mark.parametrize("login", ["basic", "digest"])
+def test_snapshots_whose_size_changes(http_camera, login):
+    with watching(http_camera.config(f"/{login}")) as live:
+        assert len({frame.image_bgr.shape for frame in islice(live, 3)}) == 3
+    assert {header.split(" ")[0].lower() for header in http_camera.logins} == {"", login}
+
+
+def test_mjpeg(http_camera):
+    assert first_picture(**http_camera.config("/mjpeg"))[0, 0] == pytest.approx(BLUE_BGR, abs=5)
+
+
+@pytest.mark.parametrize(("path", "cause"), [("/moved", "HTTP 302, a redirect"), ("/page", "not a picture")])
+def test_a_redirect_or_a_page_is_no_picture(http_camera, path, cause):
+    with pytest.raises(UserError, match=cause):
+        first_picture(**http_camera.config(path))
+
+
+def test_a_second_process_on_one_state_folder_is_refused(tmp_path, fire_video):
+    with Runtime(tmp_path, {"cameras": [{"source": "/dev/video63"}]}) as runtime:
+        wait_until(lambda: "profile" in runtime.log)
+        (line,) = emberwatch("run", fire_video, "--state-dir", runtime.state_dir, ok=False).stderr.splitlines()
+    assert "another emberwatch is running" in line
+    emberwatch("run", fire_video, "--state-dir", runtime.state_dir)
+
+
+def test_systemd_is_told_and_fed(tmp_path):
+    name = f"emberwatch-test-{os.getpid()}"
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(f"\0{name}")
+        systemd.settimeout(60)
+        with Runtime(tmp_path, {"cameras": [{"source": "/dev/video63"}]}, os.environ | {"NOTIFY_SOCKET": f"@{name}"}):
+            assert [systemd.recv(64) for _ in range(4)] == [b"READY=1"] + [b"WATCHDOG=1"] * 3
+
+
+def broken_run(tmp_path, sabotage, source):
+    (tmp_path / "site.yaml").write_text(json.dumps({"cameras": [{"source": source}]}))
+    command = [EMBERWATCH[0], "-c", f"{sabotage}; from edge.cli import main; main()", "run", "--config", "site.yaml"]
+    return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
+
+
+def test_a_part_that_fails_ends_the_process_even_with_no_frames(tmp_path):
+    result = broken_run(
+        tmp_path, "from edge.lessons.keeper import LessonKeeper as L; L.work = lambda _: 1 / 0", "/dev/video63"
+    )
+    assert (result.returncode, "ZeroDivisionError" in result.stderr) == (1, True)
+
+
+def test_a_detector_that_hangs_is_reported_and_ends_the_process(tmp_path):
+    sabotage = (
+        "import time; from edge.health import monitor, watchdog; from edge.inference.analysis import Analyser;"
+        "monitor.STUCK_S, watchdog.HANG_S, Analyser.__call__ = 1, 4, lambda *_: time.sleep(1000)"
+    )
+    result = broken_run(tmp_path, sabotage, "gst:videotestsrc is-live=true")
+    assert (result.returncode, "pipeline: it takes no frames" in result.stderr) == (-signal.SIGALRM, True)

@@ -59,3 +59,24 @@ def test_names_that_share_one_time_are_an_interval_apart(tmp_path):
     for index in range(3):
         cv2.imwrite(str(tmp_path / f"20260801_120000_{index}.png"), np.zeros((8, 8), np.uint8))
     assert [frame.clock_s for frame in open_recording(tmp_path, "a", 60)] == [0, 60, 120]
+
+
+def test_an_exif_turn_is_applied(tmp_path):
+    exif, picture = Image.Exif(), Image.new("L", (40, 20))
+    exif[0x0112] = 6
+    picture.paste(255, (0, 0, 20, 20))
+    picture.save(tmp_path / "a.jpg", exif=exif)
+    (frame,) = open_recording(tmp_path, "a", 1)
+    assert (frame.image_bgr.shape, frame.image_bgr[5, 5, 0] > 200) == ((40, 20, 3), True)
+
+
+def test_a_phone_s_sideways_video_is_turned(tmp_path):
+    writer = cv2.VideoWriter(str(tmp_path / "a.MOV"), cv2.VideoWriter.fourcc(*"mp4v"), 10, (64, 32))
+    writer.write(np.tile(np.repeat([255, 0], 32).astype(np.uint8)[:, None], (32, 1, 3)))
+    writer.release()
+    content = bytearray((tmp_path / "a.MOV").read_bytes())
+    matrix = content.index(b"tkhd") + 44
+    content[matrix : matrix + 20] = np.array([0, 65536, 0, -65536, 0], ">i4").tobytes()
+    (tmp_path / "a.MOV").write_bytes(content)
+    (frame,) = open_recording(tmp_path / "a.MOV", "a", 1)
+    assert (frame.image_bgr.shape, frame.image_bgr[5, 5, 0] > 200) == ((64, 32, 3), True)

@@ -1,7 +1,3 @@
-import math
-import os
-import socket
-import time
 from contextlib import suppress
 
 import numpy as np
@@ -9,18 +5,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pymavlink import mavutil
-from pymavlink.dialects.v20 import common as mavlink
 
 from edge.config.schema import Mount
 from edge.errors import UserError
-from edge.simulation.broker import free_port
 from edge.telemetry.bearing import bearing_deg
-from edge.telemetry.link import AutopilotLink
+from edge.telemetry.dialect import mavlink
+from edge.telemetry.srt import read_srt
 from edge.telemetry.tlog import read_tlog
 from edge.telemetry.track import Track
-from tests.helpers import heartbeat, packet, position, wait_until
-
-GROUND_STATION = packet(heartbeat(mavlink.MAV_TYPE_GCS, mavlink.MAV_AUTOPILOT_INVALID), 255, 190)
+from edge.telemetry.vehicle import Vehicle
+from tests.helpers import GROUND_STATION, emberwatch, heartbeat, json_lines, packet, position
 
 
 def track_of(*timed_messages):
@@ -50,7 +44,6 @@ def test_the_newest_report_is_carried_on_briefly_and_then_is_stale():
 def test_what_is_unknown_is_none():
     assert track_of((0, position(0, 0))).pose_at(0) is None
     assert track_of((0, position(47, 8, heading_cdeg=65535))).pose_at(0).heading_deg is None
-    assert track_of((0, mavlink.MAVLink_system_time_message(2**63, 0))).utc_minus_clock_s is None
 
 
 def test_positions_sent_after_the_fix_is_lost_are_ignored():
@@ -90,9 +83,9 @@ LOG = tlog_bytes(
 
 def test_a_log_follows_the_autopilot_alone_from_before_its_first_heartbeat(tmp_path):
     (tmp_path / "a.tlog").write_bytes(LOG)
-    start_utc_s, track = read_tlog(tmp_path / "a.tlog")
-    assert start_utc_s == 1.7e9
-    assert track.pose_at(0.2).lat_deg == pytest.approx(47.001)
+    log = read_tlog(tmp_path / "a.tlog")
+    assert log.start_utc_s == 1.7e9
+    assert log.track.pose_at(0.2).lat_deg == pytest.approx(47.001)
 
 
 @given(st.integers(0, len(LOG)), st.integers(0, len(LOG)), st.binary(max_size=30))
@@ -100,7 +93,7 @@ def test_a_damaged_log_is_refused_or_gives_only_true_positions(tmp_path_factory,
     path = tmp_path_factory.getbasetemp() / "damaged.tlog"
     path.write_bytes(LOG[:start] + junk + LOG[end:])
     with suppress(UserError):
-        pose = read_tlog(path)[1].pose_at(0.2)
+        pose = read_tlog(path).track.pose_at(0.2)
         assert pose is None or 46.999 < pose.lat_deg < 47.003
 
 
@@ -109,62 +102,86 @@ def test_a_damaged_log_is_refused_or_gives_only_true_positions(tmp_path_factory,
 )
 def test_real_logs_agree_with_pymavlinks_own_reader(data, name):
     path = data / "telemetry" / f"{name}.tlog"
-    start_utc_s, track = read_tlog(path)
+    log = read_tlog(path)
     reader = mavutil.mavlink_connection(str(path))
     reports = list(iter(lambda: reader.recv_match(type="GLOBAL_POSITION_INT"), None))
     reader.close()
     for report in reports[-50:]:
-        pose = track.pose_at(report._timestamp - start_utc_s)
+        pose = log.track.pose_at(report._timestamp - log.start_utc_s)
         assert (pose.lat_deg, pose.lon_deg) == pytest.approx((report.lat / 1e7, report.lon / 1e7), abs=2e-6)
 
 
 def test_a_real_log_with_no_fix_never_gives_a_position(data):
-    _, track = read_tlog(data / "telemetry/arducopter46_hw_gimbal_nofix.tlog")
+    track = read_tlog(data / "telemetry/arducopter46_hw_gimbal_nofix.tlog").track
     assert not any(map(track.pose_at, np.arange(0, 70, 0.5)))
 
 
-def converse(link, send, receive):
-    """Play an autopilot that is system 7, beside a ground station and line noise."""
-    parser, heard = mavlink.MAVLink(None), []
-
-    def has_pose_and_requests():
-        send(b"\x00noise" + GROUND_STATION + packet(position(1, 1), 255, 190))
-        send(packet(heartbeat(), 7) + packet(position(47, 8), 7))
-        with suppress(BlockingIOError):
-            heard.extend(parser.parse_buffer(receive()) or [])
-        return link.pose_at(time.monotonic()) and any(each.get_type() == "COMMAND_LONG" for each in heard)
-
-    wait_until(has_pose_and_requests)
-    assert math.isclose(link.pose_at(time.monotonic()).lat_deg, 47)
-    assert {each.get_type() for each in heard} <= {"HEARTBEAT", "COMMAND_LONG"}
-    assert {each.get_srcComponent() for each in heard} == {191}
-    commands = {(each.get_srcSystem(), each.command) for each in heard if each.get_type() == "COMMAND_LONG"}
-    assert commands == {(7, mavlink.MAV_CMD_SET_MESSAGE_INTERVAL)}
+def test_positions_are_ignored_before_a_first_report_of_no_fix_and_without_an_estimate():
+    assert track_of((0, position(47, 8)), (0, fix(1))).pose_at(0) is None
+    for flags, is_trusted in ((0b10100111, False), (0b11111, True), (0, True)):
+        estimate = mavlink.MAVLink_ekf_status_report_message(flags, 0, 0, 0, 0, 0)
+        assert bool(track_of((0, fix(3)), (0, estimate), (0, position(47, 8))).pose_at(0)) == is_trusted
 
 
-def test_udp():
-    port = free_port(socket.SOCK_DGRAM)
-    with AutopilotLink(f"udpin:127.0.0.1:{port}") as link, socket.socket(type=socket.SOCK_DGRAM) as peer:
-        peer.setblocking(False)
-        converse(link, lambda data: peer.sendto(data, ("127.0.0.1", port)), lambda: peer.recv(4096))
+def at(boot_s, lat_deg):
+    message = position(lat_deg, 8)
+    message.time_boot_ms = round(1000 * boot_s)
+    return message
 
 
-def test_tcp_reconnects():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        server.settimeout(30)
-        with AutopilotLink(f"tcp:127.0.0.1:{server.getsockname()[1]}") as link:
-            for _ in range(2):
-                with server.accept()[0] as peer:
-                    peer.setblocking(False)
-                    converse(link, peer.sendall, lambda: peer.recv(4096))
+def test_messages_that_are_read_late_count_for_their_own_moment():
+    vehicle = Vehicle()
+    for tick in range(40):
+        # The last 1.5 s arrive all at once.
+        vehicle.add(1000 + tick / 10 if tick < 25 else 1003.9, at(50 + tick / 10, 47 + tick / 1000))
+    assert vehicle.pose_at(1003.05).lat_deg == pytest.approx(47.0305, abs=1e-6)
 
 
-def test_serial():
-    ours, theirs = os.openpty()
-    with AutopilotLink(f"{os.ttyname(theirs)},115200") as link:
-        # Its first heartbeat shows that the port is open and no longer echoes.
-        assert os.read(ours, 4096).startswith(b"\xfd")
-        os.set_blocking(ours, False)
-        converse(link, lambda data: os.write(ours, data), lambda: os.read(ours, 4096))
-    os.close(ours)
-    os.close(theirs)
+def test_a_reboot_forgets_the_track_and_keeps_gps_time():
+    vehicle = Vehicle()
+    vehicle.add(1000, mavlink.MAVLink_system_time_message(1_800_000_000_000_000, 50_000))
+    vehicle.add(1000, at(50, 47))
+    vehicle.add(1010, at(1, 48))
+    vehicle.add(1010, mavlink.MAVLink_system_time_message(1_000_000, 1000))
+    assert (vehicle.pose_at(1010).lat_deg, vehicle.utc_at(1010)) == (48, 1_800_000_010)
+
+
+def test_an_autopilot_whose_clock_stands_still_is_timed_by_arrival():
+    for boot_s in (0, 7):
+        vehicle = Vehicle()
+        for second in range(20):
+            vehicle.add(1000 + second, at(boot_s, 40 + second))
+        assert vehicle.pose_at(1018.5).lat_deg == 58.5
+
+
+@pytest.mark.parametrize(
+    ("name", "place"),
+    [
+        ("air2s.srt", (41.4247, 2.2342)),
+        ("matrice_300.srt", (36.6146, -6.112)),
+        ("mavic_2_style.SRT", (-20.2533, 149.0251)),
+        ("mavic_mini.SRT", (48.0771, -121.7458)),
+        ("old_format.SRT", (-20.2533, 149.0251)),
+        ("p4_rtk.SRT", (-34.2379, -58.8517)),
+    ],
+)
+def test_real_dji_subtitles(data, name, place):
+    pose = read_srt(data / "telemetry/dji_srt" / name).pose_at(0.5)
+    assert (pose.lat_deg, pose.lon_deg, pose.alt_msl_m) == pytest.approx((*place, None), abs=1e-4)
+    assert pose.heading_deg == (pytest.approx(110.2) if name == "p4_rtk.SRT" else None)
+
+
+def test_subtitles_place_a_recording_s_alerts(fire_video, tmp_path):
+    cue = "{0}\r\n00:00:0{0},000 --> 00:00:09,000\r\n"
+    cue += "[latitude: {1}] [longitude: 8.5] [rel_alt: 9.0 abs_alt: 508.5]\r\n\r\n"
+    (tmp_path / "DJI_0001.SRT").write_text("".join(cue.format(second, 40 + second) for second in range(4)), "utf-8-sig")
+    alert = json_lines(emberwatch("run", fire_video, "--mavlink", tmp_path / "DJI_0001.SRT"))[0]
+    assert (alert["observer"]["lat_deg"], alert["observer"]["alt_msl_m"]) == (40 + alert["frame"] / 10, 508.5)
+
+
+def test_subtitles_with_no_fix_give_no_position_and_others_are_refused(tmp_path):
+    (tmp_path / "a.srt").write_text("1\n00:00:00,000 --> 00:00:01,000\n[latitude: 0.000000] [longitude: 0.000000]\n")
+    assert read_srt(tmp_path / "a.srt").pose_at(0) is None
+    (tmp_path / "a.srt").write_text("1\n00:00:00,000 --> 00:00:01,000\nOnce upon a time\n")
+    with pytest.raises(UserError, match="not a DJI subtitle file"):
+        read_srt(tmp_path / "a.srt")

@@ -13,12 +13,12 @@ from contextlib import contextmanager
 import pytest
 from pymavlink.dialects.v20 import common as mavlink
 
+from benchmarks.faults.servers import RtspCamera
 from edge.gpu.cuda import THREADS
 from edge.gpu.imaging import BOXES, IMAGING
 from edge.gpu.nvrtc import KERNELS, compile_kernels
 from edge.gpu.operators import LAYOUTS, OPERATORS
 from edge.simulation.broker import free_port
-from tests.edge.test_live import PASSWORD, rtsp_camera
 from tests.helpers import EMBERWATCH, ROOT, emberwatch, heartbeat, json_lines, packet, wait_until
 
 NOT_ON_A_BARE_GPU_MACHINE = (
@@ -127,11 +127,12 @@ def running(*arguments, **options):
 
 
 def test_engines_are_built_only_while_disarmed_and_the_cpu_watches_meanwhile(
-    simulated, fire_folder, mosquitto, tmp_path
+    simulated, fire_frames, mosquitto, tmp_path
 ):
-    received, port, udp_port = mosquitto.start_open().subscribe(), free_port(), free_port(socket.SOCK_DGRAM)
+    camera = RtspCamera(tmp_path).show(fire_frames[5])
+    received, udp_port = mosquitto.start_open().subscribe(), free_port(socket.SOCK_DGRAM)
     (tmp_path / "site.yaml").write_text(f"""
-        cameras: [{{source: "rtsp://127.0.0.1:{port}/stream", username: admin, password: "{PASSWORD}"}}]
+        cameras: [{json.dumps(camera.config)}]
         mavlink: {{url: "udpin:127.0.0.1:{udp_port}"}}
         mqtt: {{url: "{mosquitto.url}"}}
         model: {{precision: fp16}}
@@ -148,7 +149,7 @@ def test_engines_are_built_only_while_disarmed_and_the_cpu_watches_meanwhile(
 
     environment = simulated(SIMULATED_CRASH="EmberwatchCbam")
     with running("run", "--config", tmp_path / "site.yaml", env=environment) as process:
-        with rtsp_camera(port, fire_folder / "frame5.jpg"):
+        with camera:
             fly_until(lambda: any(topic.endswith("/alerts") for topic, _ in received), armed=True)
         assert (health()[-1]["engines"], "CPU" in health()[-1]["backend"]) == ("waiting", True)
         fly_until(lambda: health()[-1]["engines"] == "building", armed=False)

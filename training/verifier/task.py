@@ -86,7 +86,7 @@ def _augment(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def verifier_optimizer(network: AbpNet, *, pretrained: bool = False) -> torch.optim.Optimizer:
-    """A few thousand crops would overwrite what a pretrained backbone knows, so it learns slowly and keeps its norms."""
+    """A few thousand crops would overwrite a pretrained backbone, so it learns slowly and keeps its norms."""
     slow = list(network.stages.parameters()) if pretrained else []
     if pretrained:
         freeze_costly_layers(network.stages.eval())

@@ -1,0 +1,119 @@
+"""Killing the runtime again and again, while the broker restarts and the links drop."""
+
+import shutil
+import socket
+import sqlite3
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing, nullcontext
+from datetime import datetime, timezone
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from benchmarks.faults.runtime import Check, Runtime, payloads
+from benchmarks.faults.servers import HOST, Link, Mosquitto, RtspCamera
+from edge.alerts.outbox import FILE_NAME
+from edge.simulation.autopilot import SimulatedAutopilot
+from edge.simulation.broker import free_port
+from edge.simulation.scene import Scene
+from edge.worker import Worker, wait_for
+
+LIVES_PER_FIRE = 5
+# In one life of each fire, the runtime is left alone until it alerts or this long has passed.
+WATCH_S = 30.0
+DELIVERY_S = 90.0
+
+
+class Chaos(Worker):
+    def __init__(self, broker: Mosquitto, link: Link, rng: np.random.Generator):
+        super().__init__("chaos")
+        self._broker, self._link, self._rng = broker, link, rng
+        self.counts: Counter[str] = Counter()
+
+    def work(self) -> None:
+        while not self.stopping.wait(self._rng.uniform(1, 6)):
+            if self.counts.total() % 2:
+                self._broker.halt()
+                self.stopping.wait(self._rng.uniform(0.2, 5))
+                self._broker.start_open()
+                self.counts["broker restarts"] += 1
+            else:
+                self._link.is_cut = True
+                self.stopping.wait(self._rng.uniform(0.5, 8))
+                self._link.is_cut = False
+                self.counts["link cuts"] += 1
+
+
+def kill_checks(folder: Path, kills: int, seed: int) -> Iterator[Check]:
+    rng, scene, udp_port = np.random.default_rng(seed), Scene(), free_port(socket.SOCK_DGRAM)
+    broker, camera = Mosquitto(folder).start_open(), RtspCamera(folder).show(scene.render(0))
+    fires: list[tuple[str, str]] = []
+    opened = 0
+    try:
+        received = broker.subscribe()
+        with Link(broker.port) as link, camera:
+            links = {"mqtt": {"url": f"mqtt://{HOST}:{link.port}"}, "mavlink": {"url": f"udpin:{HOST}:{udp_port}"}}
+            runtime = Runtime(folder, {"cameras": [camera.config], **links})
+            with Chaos(broker, link, np.random.default_rng([seed, 1])) as chaos:
+                alert_s = 3.0
+                for life in tqdm(range(kills), "killing", leave=False, disable=None):
+                    if life % LIVES_PER_FIRE == 0:
+                        camera.show(scene.render(rng.uniform(0, 8))[:, :: rng.choice([-1, 1])])
+                        lit_at = _now()
+                    with SimulatedAutopilot(udp_port) if rng.random() < 0.7 else nullcontext():
+                        alert_s = _live_and_die(runtime, life % LIVES_PER_FIRE == 0, alert_s, rng)
+                    opened += _outbox_opens(runtime.state_dir, folder / "copy")
+                    if (life + 1) % LIVES_PER_FIRE == 0:
+                        fires.append((lit_at, _now()))
+
+            def missing() -> list[object]:
+                arrived = {(each["incident_id"], each["revision"]): each for each in payloads(received, "/alerts")}
+                return [
+                    each for each in runtime.printed if arrived.get((each["incident_id"], each["revision"])) != each
+                ]
+
+            camera.show(np.zeros((64, 64, 3), np.uint8))
+            with runtime:
+                wait_for(lambda: not missing(), DELIVERY_S)
+    finally:
+        broker.stop()
+    times = [each["captured_at"] for each in payloads(received, "/alerts") if each["state"] == "open"]
+    caught = sum(any(start <= time <= end for time in times) for start, end in fires)
+    faults = ", ".join(f"{count} {name}" for name, count in [("kills", kills), *sorted(chaos.counts.items())])
+    yield Check("scripted fires arrive", f"{caught} of {len(fires)}, over {faults}", caught == len(fires))
+    printed = len(runtime.printed)
+    yield Check("printed alerts arrive", f"{printed - len(missing())} of {printed}", printed > 0 and not missing())
+    yield Check("the outbox opens", f"{opened} of {kills} times", opened == kills and "from memory" not in runtime.log)
+
+
+def _live_and_die(runtime: Runtime, must_watch: bool, alert_s: float, rng: np.random.Generator) -> float:
+    """Killed at start-up, around the commit, or just after an alert. Returns how long an alert takes."""
+    moment, started_s, printed = rng.choice(["start-up", "commit", "alert"]), time.monotonic(), len(runtime.printed)
+    share, jitter_s = rng.uniform(), rng.uniform(0, 0.15)
+    wait_s = (
+        WATCH_S if must_watch or moment == "alert" else share * alert_s if moment == "start-up" else alert_s - jitter_s
+    )
+    with runtime:
+        if wait_for(lambda: len(runtime.printed) > printed, wait_s):
+            alert_s = time.monotonic() - started_s
+            time.sleep(jitter_s)
+    return alert_s
+
+
+def _outbox_opens(state_dir: Path, copy: Path) -> bool:
+    """On a copy, so that it is the runtime that recovers the real one."""
+    if not (state_dir / FILE_NAME).exists():
+        return True
+    shutil.rmtree(copy, ignore_errors=True)
+    try:
+        with closing(sqlite3.connect(shutil.copytree(state_dir, copy) / FILE_NAME)) as db:
+            return db.execute("PRAGMA integrity_check").fetchone() == ("ok",)
+    except sqlite3.Error:
+        return False
+
+
+def _now() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="milliseconds")

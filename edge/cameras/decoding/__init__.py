@@ -1,0 +1,1 @@
+"""What runs in each live camera's own process, which can be killed when it hangs."""

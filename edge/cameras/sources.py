@@ -1,0 +1,78 @@
+"""What a camera's `source` may be."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+from urllib.parse import quote, unquote
+
+from edge.config.schema import CameraConfig
+from edge.errors import UserError
+from edge.urls import redact, split_url
+
+SCHEMES = ("rtsp", "rtsps", "http", "https")
+USB_CAMERA = re.compile(r"\d+|/dev/(video\d+|v4l/.+)")
+PIPELINE_PREFIX = "gst:"
+CSI_PIPELINE = "nvarguscamerasrc sensor-id={} ! video/x-raw(memory:NVMM) ! nvvidconv ! video/x-raw,format=BGRx"
+SNAPSHOT_INTERVAL_S = 1.0
+STALL_S = 4.0
+
+
+@dataclass(frozen=True)
+class Source:
+    """`address` holds no login. `shown` is all that may be logged."""
+
+    kind: Literal["usb", "rtsp", "http", "pipeline"]
+    shown: str
+    address: str = field(repr=False)
+    username: str = field(default="", repr=False)
+    password: str = field(default="", repr=False)
+    decoder: str = "auto"
+    ca_file: str = ""
+    interval_s: float = 0.0
+
+    @property
+    def stall_s(self) -> float:
+        """With no frame for this long, the decoder is killed."""
+        return STALL_S + self.interval_s
+
+    @property
+    def socket_timeout_us(self) -> int:
+        """Longer than a stall: on its own timeout a decoder flushes an old frame, which would pass for a new one."""
+        return round(1e6 * (self.stall_s + 1))
+
+    @property
+    def address_with_login(self) -> str:
+        login = f"{quote(self.username, safe='')}:{quote(self.password, safe='')}@" if self.username else ""
+        return self.address.replace("://", f"://{login}", 1)
+
+
+def is_live(source: str) -> bool:
+    # A folder of pictures may well be named 2024.
+    is_usb = bool(USB_CAMERA.fullmatch(source)) and not Path(source).is_dir()
+    return is_usb or "://" in source or source.startswith(PIPELINE_PREFIX)
+
+
+def live_source(camera: CameraConfig) -> Source:
+    """A login in the URL itself comes before the one that the config gives beside it."""
+    text, interval_s = camera.source, camera.interval_s or 0.0
+    if text.startswith(PIPELINE_PREFIX):
+        return Source("pipeline", "a GStreamer pipeline", text.removeprefix(PIPELINE_PREFIX), interval_s=interval_s)
+    if text.lower().startswith("csi://"):
+        if not text[6:].isdecimal():
+            raise UserError(f"bad camera {redact(text)}: a CSI camera is named by its number, as in csi://0")
+        return Source("pipeline", text, CSI_PIPELINE.format(int(text[6:])), interval_s=interval_s)
+    if "://" not in text:
+        return Source("usb", text, text, interval_s=interval_s)
+    url = split_url(text, SCHEMES, "rtsp://camera.local/stream1")
+    is_rtsp = url.scheme.startswith("rtsp")
+    return Source(
+        "rtsp" if is_rtsp else "http",
+        redact(text),
+        url._replace(netloc=url.netloc.rpartition("@")[2]).geturl(),
+        unquote(url.username or "") or camera.username or "",
+        unquote(url.password or "") or camera.read_password() or "",
+        camera.decoder,
+        str(camera.ca_file or ""),
+        interval_s or (0.0 if is_rtsp else SNAPSHOT_INTERVAL_S),
+    )

@@ -1,0 +1,1 @@
+"""Knowing, and saying, when the device is not watching as it should."""

@@ -1,0 +1,30 @@
+"""What Linux says of the board's heat and power. What it does not say is None."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+ROOT = Path("/")
+# Some Jetsons have a sensor that is not one, and always reads this.
+STUCK_MILLIDEGREES = 100_000
+
+
+def board_status() -> dict[str, Any]:
+    readings = _numbers("sys/class/thermal/thermal_zone*/temp")
+    hottest = max((each for each in readings if 0 < each < 150_000 and each != STUCK_MILLIDEGREES), default=None)
+    over_current = list(_numbers("sys/class/hwmon/hwmon*/oc?_event_cnt"))
+    return {
+        "temperature_c": hottest and round(hottest / 1000, 1),
+        "power_mode": next(_numbers("var/lib/nvpmodel/status"), None),
+        "over_current_events": sum(over_current) if over_current else None,
+    }
+
+
+def _numbers(pattern: str) -> Iterator[int]:
+    for path in ROOT.glob(pattern):
+        # A sensor that is powered down fails its read, or gives None.
+        with suppress(OSError, TypeError):
+            if number := re.search(rb"-?\d+", path.read_bytes()):
+                yield int(number[0])

@@ -1,0 +1,54 @@
+"""Boxes that a camera's settings, or the dark, rule out."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from edge.cameras.condition import NIGHT_LEVEL, is_monochrome, sample_of
+from edge.config.schema import CameraConfig
+from edge.inference.anchors import SMOKE
+from edge.inference.findings import Finding
+from edge.inference.preprocess import crop_box
+from edge.tracking.framing import Observation
+
+MASK_PX = 512
+# A plume that grows out of an excluded area is no longer excluded.
+EXCLUDED_SHARE = 0.8
+
+
+class Screen:
+    def __init__(self, camera: CameraConfig):
+        self._flame_only_at_night = camera.night == "flame-only"
+        self._mask = np.zeros((MASK_PX, MASK_PX), np.uint8) if camera.exclude else None
+        for polygon in camera.exclude:
+            cv2.fillPoly(self._mask, [(np.array(polygon) * MASK_PX).round().astype(np.int32)], 1)  # type: ignore[arg-type]
+
+    def __call__(self, seen: Observation) -> Observation:
+        findings, image_bgr = seen.findings, seen.frame.image_bgr
+        # Drawn on one view, the polygons would hide other ground in the rest.
+        if self._mask is not None and not seen.framing.is_patrolling:
+            findings = [each for each in findings if not _is_inside(each, self._mask, image_bgr.shape[:2])]
+        if any(each.label == SMOKE for each in findings):
+            findings = self._by_night(findings, image_bgr)
+        return replace(seen, findings=findings)
+
+    def _by_night(self, findings: Sequence[Finding], image_bgr: np.ndarray) -> Sequence[Finding]:
+        step = max(1, min(image_bgr.shape[:2]) // 16)
+        is_dark = image_bgr[::step, ::step].mean() < NIGHT_LEVEL
+        if self._flame_only_at_night and (is_dark or is_monochrome(sample_of(image_bgr))):
+            return [each for each in findings if each.label != SMOKE]
+        if not is_dark:
+            return findings
+        # In the dark only smoke that something lights up can be seen. Any other is the sensor's noise.
+        return [
+            each
+            for each in findings
+            if each.label != SMOKE or np.percentile(crop_box(image_bgr, each.box_xyxy).max(axis=2), 90) > NIGHT_LEVEL
+        ]
+
+
+def _is_inside(finding: Finding, mask: np.ndarray, frame_hw: Sequence[int]) -> bool:
+    left, top, right, bottom = (finding.box_xyxy / [*frame_hw[::-1], *frame_hw[::-1]] * (MASK_PX - 1)).astype(int)
+    return bool(mask[top : bottom + 1, left : right + 1].mean() >= EXCLUDED_SHARE)

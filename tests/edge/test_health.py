@@ -1,0 +1,165 @@
+import time
+from types import SimpleNamespace
+
+import cv2
+import numpy as np
+import pytest
+
+from edge import clock
+from edge.cameras.condition import ConditionWatcher
+from edge.cameras.frame import Frame
+from edge.cameras.recordings import open_recording
+from edge.config.schema import CameraConfig, Config
+from edge.health import board
+from edge.health.cameras import CameraReporter
+from edge.health.monitor import HOT_PERIOD_S, Monitor
+from edge.health.sun import sun_elevation_deg
+from edge.inference.findings import Finding
+from edge.service import serve
+from edge.tracking.framing import Framing, Observation
+from edge.tracking.screening import Screen
+from edge.tracking.views import FixedViews
+from tests.helpers import emberwatch, json_lines, write_video
+
+
+def noisy(image, seed=0):
+    return (image + np.random.default_rng(seed).normal(0, 2, (*image.shape[:2], 1))).clip(0, 255).astype(np.uint8)
+
+
+def with_clock(image):
+    return cv2.putText(image, "2027-01-03 04:05:06", (8, 24), cv2.FONT_HERSHEY_SIMPLEX, 0.7, (255, 255, 255), 2)
+
+
+SPOILERS = {
+    "ok": noisy,
+    "black": lambda image: with_clock(noisy(image * 0 + 3)),
+    "covered": lambda image: with_clock(noisy(cv2.blur(image, (301, 301)))),
+    "night": lambda image: noisy(image // 6),
+    "night (infrared)": lambda image: noisy(image[..., [1, 1, 1]]),
+    "smeared": lambda image: np.vstack([image[:400], image[400:401].repeat(140, axis=0)]),
+    "smeared (green)": lambda image: np.vstack([image[:400], np.full_like(image[400:], (0, 135, 0))]),
+}
+
+
+@pytest.mark.parametrize("name", SPOILERS)
+def test_a_picture_s_condition(fire_frames, name):
+    assert ConditionWatcher()(SPOILERS[name](fire_frames[0]), 0) == name.split()[0]
+
+
+def test_a_picture_that_never_changes_is_frozen_and_a_still_scene_is_not(fire_frames):
+    frozen, still = ConditionWatcher(), ConditionWatcher()
+    assert [frozen(fire_frames[0], second) for second in (0, 5, 9)] == ["ok", "ok", "frozen"]
+    assert {still(noisy(fire_frames[0], second), second) for second in range(12)} == {"ok"}
+
+
+def test_no_real_frame_is_taken_for_smeared_black_or_frozen(data):
+    for path in [*data.glob("video/*/*.[am][vp][i4]"), *data.glob("sequences/*")]:
+        watch = ConditionWatcher()
+        seen = {
+            watch(frame.image_bgr, frame.clock_s) for frame in open_recording(path, "a", 60) if frame.index % 10 == 0
+        }
+        assert seen <= {"ok", "night", "covered"}, path
+        assert "covered" not in seen or path.parent.name == "negative", path
+
+
+def test_a_state_must_last_and_black_by_day_is_covered():
+    source = SimpleNamespace(stall_s=100, shown="cam")
+    camera = SimpleNamespace(failure=None, source=source, taken_count=0, decoded_count=0, longest_gap_s=0, newest=None)
+    report = CameraReporter(camera, 0)
+    assert [report(second, is_day=False)["state"] for second in (1, 9)] == ["starting", "stalled"]
+    camera.newest = SimpleNamespace(captured_s=10, condition="black")
+    assert [report(second, is_day=second > 12)["state"] for second in (10, 12, 13)] == ["ok", "black", "covered"]
+
+
+@pytest.mark.parametrize(
+    ("place", "utc_s", "elevation_deg"),
+    # The June solstice of 2024, at noon and at midnight in Greenwich, and at noon on the tropic at 90 degrees west.
+    [((51.48, 0), 1_718_884_800, 61.96), ((51.48, 0), 1_718_928_000, -15.08), ((23.44, -90), 1_718_906_400, 89.6)],
+)
+def test_the_sun_s_elevation(place, utc_s, elevation_deg):
+    assert sun_elevation_deg(*place, utc_s) == pytest.approx(elevation_deg, abs=0.3)
+
+
+def test_a_jetson_s_sensors_are_read_and_heat_sheds_load(tmp_path, monkeypatch):
+    monkeypatch.setattr(board, "ROOT", tmp_path)
+    assert set(board.board_status().values()) == {None}
+    zones = {
+        f"sys/class/thermal/thermal_zone{at}/temp": text for at, text in enumerate(["61500\n", "100000", "-256000", ""])
+    }
+    for name, text in {
+        **zones,
+        "var/lib/nvpmodel/status": "pmode:0002",
+        "sys/class/hwmon/hwmon3/oc3_event_cnt": "7",
+    }.items():
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(text)
+    assert board.board_status() == {"temperature_c": 61.5, "power_mode": 2, "over_current_events": 7}
+    live, periods_s = SimpleNamespace(cameras=[], min_period_s=0), []
+    for temperature_c in (88, 93, 88, 80, None):
+        Monitor(SimpleNamespace(live=live), None, None)._shed_heat(temperature_c)
+        periods_s.append(live.min_period_s)
+    assert periods_s == [0, HOT_PERIOD_S, HOT_PERIOD_S, 0, 0]
+
+
+def test_the_system_clock_runs_on_through_a_jump_to_1970(monkeypatch):
+    system, now_s = clock.SystemClock(), time.monotonic()
+    before = system.utc_at(now_s)
+    monkeypatch.setattr(clock, "system_utc_s", lambda: None)
+    assert system.utc_at(now_s + 5) == pytest.approx(before + 5, abs=1e-3)
+    assert clock.SystemClock().utc_at(now_s) is None
+
+
+def test_with_no_clock_an_alert_goes_out_with_no_time(fire_video, monkeypatch):
+    monkeypatch.setattr(clock, "system_utc_s", lambda: None)
+    lines = []
+    serve(Config(cameras=[CameraConfig(source="a")]), open_recording(fire_video, "main", 1), lines.append, replay=False)
+    assert '"captured_at": null, "time_source": null' in lines[0]
+
+
+def test_a_polygon_excludes_what_stays_inside_it_on_a_camera_that_stays_put():
+    day, triangle = np.full((100, 200, 3), 120, np.uint8), [[(0, 0), (0.5, 0), (0, 1)]]
+    boxes = [("fire", (5, 5, 40, 40)), ("smoke", (5, 5, 90, 90))]
+    seen = Observation(Frame("a", 0, day, 0), [Finding(label, 0.5, np.array(box)) for label, box in boxes])
+    screen = Screen(CameraConfig(source="a", exclude=triangle))
+    assert [each.label for each in screen(seen).findings] == ["smoke"]
+    assert len(screen(Observation(seen.frame, seen.findings, Framing(is_patrolling=True))).findings) == 2
+
+
+@pytest.mark.parametrize(("policy", "kept"), [("all", [0.1, 0.3]), ("flame-only", [0.1])])
+def test_at_night_only_flame_and_lit_smoke_count(policy, kept):
+    night = np.full((100, 200, 3), 10, np.uint8)
+    night[:30, :30] = (30, 60, 140)
+    boxes = [("fire", 0.1, (100, 50, 110, 60)), ("smoke", 0.2, (100, 20, 150, 60)), ("smoke", 0.3, (0, 0, 30, 30))]
+    seen = Observation(Frame("a", 0, night, 0), [Finding(label, score, np.array(box)) for label, score, box in boxes])
+    assert [each.score for each in Screen(CameraConfig(source="a", night=policy))(seen).findings] == kept
+
+
+def test_real_flame_at_night_alerts_under_the_strictest_policy(data):
+    path, lines = data / "video/fire/night_ridge_wildfire.mp4", []
+    config = Config(cameras=[CameraConfig(source=str(path), night="flame-only")])
+    serve(config, (each for each in open_recording(path, "main", 1) if each.index % 5 == 0), lines.append, replay=True)
+    assert '"label": "fire"' in "".join(lines)
+
+
+def test_a_switch_to_infrared_is_a_new_view_and_no_patrol(fire_frames):
+    follow, images = FixedViews(), [fire_frames[0], fire_frames[0][..., [1, 1, 1]]] * 6
+    framings = [follow(Frame("a", index, image, index), []).framing for index, image in enumerate(images)]
+    assert [(each.view, each.is_patrolling) for each in framings] == [(0, False), (1, False)] * 6
+
+
+def test_an_excluded_fire_is_silent_and_a_patrolling_camera_gives_no_bearing(fire_frames, tmp_path):
+    clear = [
+        np.ascontiguousarray(np.tile(fire_frames[0][::-1, :240], (1, 4, 1))),
+        cv2.resize(fire_frames[0][300:, :400], (960, 540)),
+    ]
+    write_video(tmp_path / "still.avi", [fire_frames[20]] * 8, fps=0.5)
+    write_video(tmp_path / "patrol.avi", clear * 4 + [fire_frames[20], clear[0]] * 6, fps=0.5)
+    (tmp_path / "site.yaml").write_text("""
+        profile: tower
+        site: {lat_deg: 33, lon_deg: -117}
+        cameras:
+          - {id: masked, source: still.avi, exclude: [[[0.4, 0], [1, 0], [1, 1], [0.4, 1]]]}
+          - {id: patrol, source: patrol.avi, hfov_deg: 65, mount: {}}
+    """)
+    alerts = json_lines(emberwatch("run", "--config", tmp_path / "site.yaml"))
+    assert {(alert["camera_id"], alert["bearing_deg"]) for alert in alerts} == {("patrol", None)}
