@@ -62,7 +62,7 @@ def replay_stages(recordings: Sequence[Recording], bundle: Bundle) -> dict[str, 
 
 
 def _frame_by_frame(recording: Recording) -> Recording:
-    """Any one box over the threshold opens an incident, and the view's past adds nothing."""
+    """Any one box over the threshold opens an incident, and change adds nothing."""
     profile = replace(recording.profile, evidence_time_s=1e-6, max_frame_weight=1.0, min_sightings=1)
     return replace(
         recording.mapped(lambda seen: [replace(each, change=0.0) for each in seen.findings]), profile=profile

@@ -50,10 +50,13 @@ def list_classes(roots: Iterable[Path]) -> dict[str, PictureClass]:
 
 
 def draw_evenly(folders: PictureClass, count: int, rng: np.random.Generator) -> list[Path]:
-    """Up to `count` different pictures. Each folder counts alike, so that a large one does not drown a small one."""
+    """Up to `count` different pictures. A folder counts as the root of its size, so a large one drowns no small one."""
     paths = [path for folder in folders for path in folder]
-    chances = np.concatenate([np.full(len(folder), 1 / len(folder) / len(folders)) for folder in folders])
-    return [paths[index] for index in rng.choice(len(paths), min(count, len(paths)), replace=False, p=chances)]
+    chances = np.concatenate([np.full(len(folder), len(folder) ** -0.5) for folder in folders])
+    return [
+        paths[index]
+        for index in rng.choice(len(paths), min(count, len(paths)), replace=False, p=chances / chances.sum())
+    ]
 
 
 def open_header(file: Path | BinaryIO) -> Image.Image:

@@ -9,6 +9,7 @@ from edge.config.schema import CameraConfig, Config
 from edge.inference.analysis import Analyser, map_in_order
 from edge.inference.findings import Finding
 from edge.telemetry.locator import Capture
+from edge.tracking.flicker import Flicker
 from edge.tracking.framing import Follower, Observation
 from edge.tracking.motion import MovingCamera
 from edge.tracking.screening import Screen
@@ -29,9 +30,10 @@ def observe(
         camera.id: FixedViews() if profile.has_fixed_views else MovingCamera(profile.close_after_s)
         for camera in cameras
     }
-    screens = {camera.id: Screen(camera) for camera in cameras}
+    screens, flickers = {each.id: Screen(each) for each in cameras}, {each.id: Flicker() for each in cameras}
     for frame, findings in map_in_order(lambda frame: analyse(frame.image_bgr), frames, live=live):
-        yield screens[frame.camera_id](followers[frame.camera_id](frame, findings))
+        name = frame.camera_id
+        yield flickers[name](screens[name](followers[name](frame, findings)))
 
 
 def watch(

@@ -148,7 +148,7 @@ def crops(
     """Cut a detector's true and false boxes into class folders for the verifier."""
     samples, classes = read_split(data, split, names=names), list_classes(look_alikes)
     find = open_cpu(Bundle.open(bundle), "uav", "openvino", None).detect_above(MINING_MIN_SCORE)
-    own = data_set_crops(samples, None if labelled else find, plumes=split == "train" and not labelled)
+    own = data_set_crops(samples, None if labelled else find, for_training=split == "train" and not labelled)
     for name, count in sorted(write_crops(chain(own, look_alike_crops(classes, find)), out).items()):
         click.echo(f"{out / name}: {count} crops")
 

@@ -17,7 +17,7 @@ def jitter_colour(image_bgr: np.ndarray, rng: np.random.Generator) -> np.ndarray
 def degrade(image_bgr: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Now and then a veil, as of haze or thin smoke, and the softness of a poor video link."""
     if rng.random() < VEIL_CHANCE:
-        share, veil_bgr = rng.uniform(0.15, 0.5), (image_bgr[::8, ::8].mean(axis=(0, 1)) + rng.uniform(110, 210)) / 2
+        share, veil_bgr = rng.uniform(0.1, 0.35), (image_bgr[::8, ::8].mean(axis=(0, 1)) + rng.uniform(110, 210)) / 2
         image_bgr = cv2.transform(image_bgr, np.column_stack([(1 - share) * np.eye(3), share * veil_bgr]))
     if rng.random() < BLUR_CHANCE:
         image_bgr = cv2.GaussianBlur(image_bgr, (5, 5), rng.uniform(0.7, 1.5))

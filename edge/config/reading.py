@@ -58,11 +58,12 @@ def read_yaml(path: Path, schema: type[Schema], paths_from: Path) -> Schema:
 
 def _require_within_limits(content: bytes, path: Path) -> None:
     """Stops reading where a limit is passed."""
-    depth = 0
-    for count, event in enumerate(yaml.parse(content, yaml.SafeLoader)):
+    depth = nodes = 0
+    for event in yaml.parse(content, yaml.SafeLoader):
+        nodes += isinstance(event, yaml.NodeEvent)
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        # A value comes with its key, and a list or a section with its two ends.
-        _require_small(depth - 1, count // 3, path)
+        # A value may come with a key.
+        _require_small(depth - 1, nodes // 2, path)
 
 
 def _require_small(depth: int, values: int, path: Path) -> None:

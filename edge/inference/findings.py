@@ -25,7 +25,7 @@ class Finding:
     box_xyxy: np.ndarray
     verdict: Verdict | None = None
     embedding: np.ndarray | None = None
-    # From 0 to 1: how much more the box has changed, against a fixed view's past, than its surroundings have.
+    # From 0 to 1: how much the box has changed against a fixed view's past, or how much its flame flickers.
     change: float = 0.0
 
     @property

@@ -12,7 +12,7 @@ from edge.inference.findings import Finding
 from edge.telemetry.locator import Capture
 from edge.tracking.growth import Growth
 
-# A box that has fully changed against its view's past counts for this many times its score.
+# A box that has fully changed counts for this many times its score.
 CHANGED_SCORE_FACTOR = 2.0
 
 

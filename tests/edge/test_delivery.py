@@ -183,7 +183,7 @@ def test_dates_are_checked_unless_the_clock_is_unset(outbox, mosquitto, tmp_path
 
 
 def test_tls_is_verified_and_a_login_is_used(outbox, mosquitto, tmp_path, caplog):
-    (key, certificate), users = tmp_path / "users"
+    (key, certificate), users = self_signed(tmp_path), tmp_path / "users"
     subprocess.run(["mosquitto_passwd", "-b", "-c", users, "tower", "s3cret/@"], check=True)
     mosquitto.start(f"certfile {certificate}", f"keyfile {key}", f"password_file {users}")
     outbox.add([Message("a", b"1")])

@@ -10,6 +10,7 @@ from edge.inference.findings import Finding
 from edge.pictures import list_pictures, read_picture
 from edge.simulation.noise import fractal_noise
 from edge.simulation.plume import Look, Plume
+from edge.tracking.flicker import Flicker
 from edge.tracking.motion import MovingCamera
 from edge.tracking.views import MAX_VIEWS, FixedViews
 from tests.helpers import emberwatch, json_lines
@@ -79,3 +80,14 @@ def test_a_camera_that_moves_between_views_alerts_once_on_the_one_with_smoke(dat
     (alert,) = tower_alerts(tmp_path, [path for pair in zip(burning, clear, strict=True) for path in pair])
     assert alert["frame"] % 2 == 0
     assert 800 < alert["box_xyxy"][0] < 1000
+
+
+@pytest.mark.parametrize(("later_s", "change"), [(0, 0), (0.3, 1)], ids=["rigid", "burning"])
+def test_flame_flickers_and_a_rigid_thing_does_not_while_the_camera_pans(later_s, change):
+    follow, flicker, plume = MovingCamera(15), Flicker(), Plume(np.random.default_rng(0), Look(opacity=0))
+    for index in range(2):
+        image = land(0)
+        plume.draw(image, (320, 250), (300, 300), index * later_s)
+        box = Finding("fire", 0.3, np.array([305.0 + 31 * index, 220, 335 + 31 * index, 245]))
+        seen = flicker(follow(Frame("a", index, np.roll(image, 31 * index, axis=1), index / 10), [box]))
+    assert seen.findings[0].change == pytest.approx(change, abs=0.6 * change)

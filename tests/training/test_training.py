@@ -61,7 +61,7 @@ def test_each_folder_of_negatives_gets_the_same_small_share(boxes_yaml, class_fo
     task = DetectorTask(
         with_negatives(read_split(boxes_yaml, "train"), [class_folders, class_folders / "red"]), [], 64, 2
     )
-    assert (task.chances[24:60].sum(), task.chances[60:].sum()) == pytest.approx((0.06 / 1.12,) * 2)
+    assert (task.chances[24:60].sum(), task.chances[60:].sum()) == pytest.approx((0.08 / 1.16,) * 2)
     assert not any(len(sample.class_ids) for sample in task.train[24:])
 
 

@@ -20,11 +20,11 @@ from training.networks.tca_yolo import TcaYolo
 from training.picture_cache import PictureCache
 
 # Small canvases teach the most per second, but a network must end at the scale that it will run at.
-CANVAS_SHARE_BY_PROGRESS = ((0.0, 0.3, 0.8), (0.55, 0.6, 1.0))
-MOSAIC_CHANCE_BY_PROGRESS = ((0.0, 0.7, 0.9), (0.6, 0.6, 0.2))
+CANVAS_SHARE_BY_PROGRESS = ((0.0, 0.3, 0.62), (0.55, 0.6, 1.0))
+MOSAIC_CHANCE_BY_PROGRESS = ((0.0, 0.5, 0.9), (0.6, 0.6, 0.2))
 CANVAS_ASPECTS = (0.6, 0.75, 0.75, 0.9)
 # Draws from the fire-free folders, all together, for each draw from the data set.
-NEGATIVES_PER_SAMPLE = 0.12
+NEGATIVES_PER_SAMPLE = 0.16
 LEARNING_RATE = 2e-3
 PRETRAINED_LR_SHARE = 0.3
 WEIGHT_DECAY = 0.05

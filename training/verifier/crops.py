@@ -27,8 +27,12 @@ Find = Callable[[np.ndarray], Detections]
 Crop = tuple[Path, str, np.ndarray]
 
 
-def data_set_crops(samples: Sequence[Sample], find: Find | None, *, plumes: bool) -> Iterator[Crop]:
-    """The labelled boxes or, given a detector, its boxes: true ones by label, and false ones as clutter."""
+def data_set_crops(samples: Sequence[Sample], find: Find | None, *, for_training: bool) -> Iterator[Crop]:
+    """The labelled boxes or, given a detector, its boxes: true ones by label, and false ones as clutter.
+
+    Training gets rendered plumes too. Any other split gets only a picture's best true box of each label: that one
+    carries a track's evidence, so it stands for the track when the veto is set.
+    """
     rng = np.random.default_rng(0)
     for sample in tqdm(samples, "cutting", disable=None):
         picture, group = read_picture(sample.path), sample.viewpoint or "other"
@@ -42,10 +46,11 @@ def data_set_crops(samples: Sequence[Sample], find: Find | None, *, plumes: bool
             found = find(picture)
             overlap = iou_matrix(found.boxes_xyxy, boxes_xyxy) * (found.class_ids[:, None] == class_ids)
             found = found[(overlap.max(axis=1) >= TRUE_MIN_IOU) & (found.scores >= TRUE_MIN_SCORE)]
+            found = found if for_training else found[np.unique(found.class_ids, return_index=True)[1]]
             class_ids, boxes_xyxy = found.class_ids, found.boxes_xyxy
         for class_id, box in zip(class_ids, boxes_xyxy, strict=True):
             yield Path(LABELS[class_id], group), sample.path.stem, crop_box(picture, box)
-        if plumes and sample.plume_chance:
+        if for_training and sample.plume_chance:
             smoky, picture = add_plume(sample, picture, rng)
             if smoky is not sample:
                 box = smoky.boxes_xyxy[-1] * size_xyxy

@@ -24,7 +24,7 @@ from training.verifier.scoring import FewShotScore, score_episodes
 WAYS, SHOTS, QUERIES = 15, 5, 5
 SCORING_PICTURES_PER_CLASS = 100
 LEARNING_RATE, WEIGHT_DECAY = 1e-3, 0.05
-PRETRAINED_LR_SHARE = 0.06
+PRETRAINED_LR_SHARE = 0.12
 BLUR_CHANCE = 0.3
 
 
@@ -51,18 +51,23 @@ class VerifierTask:
         self.instance_share, self.cache = instance_share, PictureCache()
 
     def batch(self, rng: np.random.Generator, progress: float) -> tuple[np.ndarray, ...]:
-        """One episode, class by class: the shots, then the queries."""
-        ways = [draw_evenly(self.train[way], SHOTS + QUERIES, rng) for way in rng.permutation(len(self.train))[:WAYS]]
+        """One episode: the shots class by class, then the queries; and each query's class."""
+        classes = [self.train[way] for way in rng.permutation(len(self.train))[:WAYS]]
+        # Classes of one size get QUERIES each. A larger class is more varied, and gets more.
+        roots = np.sqrt([sum(map(len, folders)) for folders in classes])
+        counts = np.ceil(QUERIES * roots / roots.mean() - 0.5).clip(1).astype(int)
+        ways = [draw_evenly(folders, SHOTS + count, rng) for folders, count in zip(classes, counts, strict=True)]
         if rng.random() < self.instance_share:
             # From few classes, so that the pictures are hard to tell apart.
-            alike = [path for paths in ways[:3] for path in paths[: WAYS // 3]]
-            ways = [[path] * (SHOTS + QUERIES) for path in alike]
-        return (np.stack([_augment(self.cache[path], rng) for paths in ways for path in paths]),)
+            ways = [[path] * (SHOTS + QUERIES) for paths in ways[:3] for path in paths[: WAYS // 3]]
+        paths = [path for way in ways for path in way[:SHOTS]] + [path for way in ways for path in way[SHOTS:]]
+        truth = np.repeat(np.arange(len(ways)), [len(way) - SHOTS for way in ways])
+        return np.stack([_augment(self.cache[path], rng) for path in paths]), truth
 
     def loss(self, output: Tensor, *batch: Tensor) -> Tensor:
-        shots, queries = output.unflatten(0, (-1, SHOTS + QUERIES)).split([SHOTS, QUERIES], dim=1)
-        truth = torch.arange(len(shots), device=output.device).repeat_interleave(QUERIES)
-        return F.cross_entropy(prototype_logits(queries.flatten(0, 1), shots.mean(dim=1)), truth)
+        _, truth = batch
+        shots, queries = output.split([len(output) - len(truth), len(truth)])
+        return F.cross_entropy(prototype_logits(queries, shots.unflatten(0, (-1, SHOTS)).mean(dim=1)), truth)
 
     def score(self, infer: Infer) -> float:
         return self.test(infer, self.val, SCORING_PICTURES_PER_CLASS).accuracy
