@@ -55,6 +55,31 @@ def resolution(source: Path | None, seconds: float, profile: str | None, **model
 
 
 @bench.command()
+@click.option("--cases", type=click.IntRange(10), default=1000)
+@click.option("--seed", type=click.IntRange(0), default=0)
+def location(cases: int, seed: int) -> None:
+    """How far a simulated drone's targets are from the truth, and how often the stated error holds."""
+    from benchmarks.location import simulate
+
+    trial = simulate(cases, seed)
+    click.echo(f"placed: {len(trial.misses_m)} of {cases}, in {trial.ms_each:.1f} ms each")
+    click.echo(f"median miss: {trial.median_m:.1f} m; truth inside error_m: {trial.covered_share:.1%}")
+
+
+@bench.command()
+@click.option("--devices", type=click.IntRange(1, 900), default=500)
+@click.option("--revisions", type=click.IntRange(1), default=10, help="Alerts from each device, each with a picture.")
+def fleet(devices: int, revisions: int) -> None:
+    """Flood `emberwatch fleet` from simulated devices through Mosquitto on loopback, killing it half way."""
+    from benchmarks.fleet import flood
+
+    result = flood(devices, revisions)
+    click.echo(f"{result.messages} messages from {devices} devices in {result.seconds:.1f} s, with one kill -9")
+    click.echo(f"{result.current} of {devices} incidents are at their last revision, as {result.fires} fires")
+    click.echo(f"one more alert was on the map after {result.delay_s:.2f} s; memory {result.memory_mb:.0f} MB")
+
+
+@bench.command()
 def kernels() -> None:
     """Time each CUDA kernel against PyTorch and the memory-bandwidth floor. Needs a GPU."""
     from benchmarks.kernels import report

@@ -13,6 +13,7 @@ from edge.config.schema import CameraConfig, Config
 from edge.inference.analysis import Analyser
 from edge.inference.backends import Backend
 from edge.pipeline import watch
+from edge.survey import open_survey
 from edge.telemetry.locator import Locator
 
 PAPER_FRAME_SIZES_HW = ((256, 400), (334, 500), (720, 1280), (2160, 3840))
@@ -43,8 +44,10 @@ def measure(backend: Backend, pictures: Sequence[np.ndarray], seconds: float) ->
                 return
             yield Frame(camera.id, index, pictures[index % len(pictures)], index / CAMERA_FPS)
 
-    locate = Locator(None, None, None, replay=True)
-    for _ in watch(Config(cameras=[camera]), analyse, frames(), locate, replay=True):
+    config = Config(cameras=[camera])
+    for _ in watch(
+        config, open_survey(config), analyse, frames(), Locator(config, None, None, replay=True), replay=True
+    ):
         finished_s.append(time.perf_counter())
     fps = (len(finished_s) - 1 - WARM_UP_FRAMES) / (finished_s[-1] - finished_s[WARM_UP_FRAMES])
 

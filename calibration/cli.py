@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from calibration.clips import clip_options, gather_clips
+from calibration.geometry_cli import latency, lens, tower
 from calibration.int8 import calibrate_int8
 from calibration.replay import LOWEST_SCORE, record
 from calibration.support import calibrate_support
@@ -20,9 +21,9 @@ from edge.profiles import PROFILES
 out_option = click.option("--out", type=OUTPUT_FOLDER, help="Write the bundle here.  [default: change --bundle]")
 
 
-@click.group()
+@click.group(commands=[lens, latency, tower])
 def calibrate() -> None:
-    """Fit a bundle to pictures and clips."""
+    """Fit a camera's geometry, or fit a bundle to pictures and clips."""
 
 
 @calibrate.command()

@@ -1,6 +1,5 @@
 """How often a fire box lies on flame whose place is known."""
 
-import csv
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,24 +7,19 @@ from pathlib import Path
 import numpy as np
 
 from calibration.replay import Recording
-from edge.errors import UserError
 from edge.inference.anchors import FIRE
 from edge.inference.detections import iou_matrix
+from edge.tables import read_table
 
+EDGES = ("x1", "y1", "x2", "y2")
 # By the clip's file name, then by frame.
 FlameBoxes = dict[str, dict[int, np.ndarray]]
 
 
 def read_flame_boxes(path: Path | None) -> FlameBoxes:
     boxes: FlameBoxes = defaultdict(dict)
-    rows = csv.DictReader(path.read_text("utf-8-sig", "replace").splitlines() if path else [])
-    for row in rows:
-        try:
-            boxes[row["clip"]][int(row["frame"])] = np.array([float(row[edge]) for edge in ("x1", "y1", "x2", "y2")])
-        except (KeyError, TypeError, ValueError):
-            raise UserError(
-                f"{path}:{rows.line_num}: expected the comma-separated columns clip,frame,x1,y1,x2,y2"
-            ) from None
+    for row in read_table(path, ("clip", "frame", *EDGES)) if path else ():
+        boxes[row["clip"]][int(row.number("frame"))] = np.array([row.number(edge) for edge in EDGES])
     return dict(boxes)
 
 

@@ -20,10 +20,13 @@ SUBCOMMANDS = {
     "run": Subcommand("edge.commands.run", "Watch a camera, video or folder, and raise alerts."),
     "detect": Subcommand("edge.commands.detect", "Find fire and smoke boxes in pictures or video."),
     "demo": Subcommand("edge.commands.demo", "Fly a simulated drone past a fire, through the real pipeline."),
+    "fleet": Subcommand("edge.commands.fleet", "Show every device's fires on one map, and export them."),
     "teach": Subcommand("edge.commands.teach", "Teach a site its own false alarms, or its own smoke."),
     "explain": Subcommand("training.verifier.explain", "Draw what the verifier looked at in a picture."),
     "convert": Subcommand("convert.cli", "Build and check TensorRT engines, or export checkpoints to a bundle."),
-    "calibrate": Subcommand("calibration.cli", "Fit a bundle's INT8 ranges, support set or thresholds."),
+    "calibrate": Subcommand(
+        "calibration.cli", "Fit a lens, a delay or a tower's aim, or a bundle's ranges and thresholds."
+    ),
     "train": Subcommand("training.cli", "Train the detector or the verifier."),
     "eval": Subcommand("benchmarks.accuracy", "Score the detector on pictures, or the whole pipeline on clips."),
     "experiment": Subcommand("benchmarks.experiments", "Repeat the papers' training experiments."),

@@ -20,6 +20,10 @@ def system_utc_s() -> float | None:
     return utc_s if is_plausible(utc_s) else None
 
 
+def iso_utc(utc_s: float, timespec: str = "milliseconds") -> str:
+    return datetime.fromtimestamp(round(utc_s, 3), timezone.utc).isoformat("T", timespec).replace("+00:00", "Z")
+
+
 def parse_date_and_time_s(text: str) -> float:
     """The first date and time in a text, year first, taken as UTC whatever its zone."""
     if not (found := DATE_AND_TIME.search(text)):

@@ -27,7 +27,8 @@ def together(*options: Callable[[Command], Command]) -> Callable[[Command], Comm
 
 
 config_option = click.option("--config", "config_file", type=EXISTING_FILE, help="A YAML file. Flags override it.")
-state_option = click.option("--state-dir", type=OUTPUT_FOLDER, help="Where the outbox and the lessons are kept.")
+mqtt_option = click.option("--mqtt", metavar="URL", help="mqtt://HOST:PORT or mqtts://HOST:PORT.")
+state_option = click.option("--state-dir", type=OUTPUT_FOLDER, help="Where what must outlast a restart is kept.")
 bundle_option = click.option("--bundle", type=EXISTING_FOLDER, help="A model bundle.  [default: the bundled model]")
 profile_option = click.option(
     "--profile",

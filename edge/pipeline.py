@@ -1,6 +1,6 @@
 """Frames in, alerts out. `run`, `demo`, `eval` and `bench` all go through here."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from edge.alerts.message import AlertWriter
@@ -8,12 +8,15 @@ from edge.cameras.frame import Frame
 from edge.config.schema import CameraConfig, Config
 from edge.inference.analysis import Analyser, map_in_order
 from edge.inference.findings import Finding
+from edge.survey import Survey
 from edge.telemetry.locator import Capture
+from edge.tracking.alignment import Alignment
+from edge.tracking.fires import Fires, Report
 from edge.tracking.flicker import Flicker
 from edge.tracking.framing import Follower, Observation
 from edge.tracking.motion import MovingCamera
 from edge.tracking.screening import Screen
-from edge.tracking.tracker import Event, IncidentTracker
+from edge.tracking.tracker import IncidentTracker
 from edge.tracking.views import FixedViews
 
 Alert = dict[str, Any]
@@ -22,22 +25,28 @@ Remember = Callable[[str, Frame, Sequence[Finding]], None]
 
 
 def observe(
-    analyse: Analyser, cameras: Sequence[CameraConfig], frames: Iterable[Frame], *, live: bool = False
+    analyse: Analyser,
+    cameras: Sequence[CameraConfig],
+    frames: Iterable[Frame],
+    alignments: Mapping[str, Alignment] = {},
+    *,
+    live: bool = False,
 ) -> Iterator[Observation]:
     """All that needs the pixels. What follows is arithmetic, which can be replayed under other thresholds."""
     profile = analyse.backend.profile
     followers: dict[str, Follower] = {
-        camera.id: FixedViews() if profile.has_fixed_views else MovingCamera(profile.close_after_s)
-        for camera in cameras
+        each.id: FixedViews() if profile.has_fixed_views else MovingCamera(profile.close_after_s) for each in cameras
     }
     screens, flickers = {each.id: Screen(each) for each in cameras}, {each.id: Flicker() for each in cameras}
     for frame, findings in map_in_order(lambda frame: analyse(frame.image_bgr), frames, live=live):
         name = frame.camera_id
-        yield flickers[name](screens[name](followers[name](frame, findings)))
+        seen = followers[name](frame, findings)
+        yield flickers[name](screens[name](alignments[name](seen) if name in alignments else seen))
 
 
 def watch(
     config: Config,
+    survey: Survey,
     analyse: Analyser,
     frames: Iterable[Frame],
     locate: Callable[[Frame], Capture],
@@ -45,14 +54,22 @@ def watch(
     replay: bool,
     drill: bool = False,
     remember: Remember | None = None,
-) -> Iterator[list[tuple[Alert, Event]]]:
+) -> Iterator[list[tuple[Alert, Report]]]:
     """Yields once for each frame, with the alerts that it raised."""
     profile, bundle = analyse.backend.profile, analyse.backend.bundle
-    trackers = {camera.id: IncidentTracker(profile, bundle.manifest.thresholds) for camera in config.cameras}
-    writers = {each.id: AlertWriter(config.device_id, each, bundle.model_id, replay, drill) for each in config.cameras}
-    for seen in observe(analyse, config.cameras, frames, live=not replay):
-        tracker, write = trackers[seen.frame.camera_id], writers[seen.frame.camera_id]
-        yield [(write(event), event) for event in tracker.observe(seen, locate(seen.frame))]
+    by_camera = {
+        name: (
+            IncidentTracker(profile, bundle.manifest.thresholds),
+            Fires(placer),
+            AlertWriter(config.device_id, bundle.model_id, replay, drill),
+        )
+        for name, placer in survey.placers.items()
+    }
+    for seen in observe(analyse, config.cameras, frames, survey.alignments, live=not replay):
+        tracker, fires, write = by_camera[seen.frame.camera_id]
+        events = tracker.observe(seen, locate(seen.frame))
+        reports = fires.observe(events, {each.number: each.last for each in tracker.in_sight})
+        yield [(write(report), report) for report in reports]
         if remember:
-            for number, findings in tracker.in_sight.items():
-                remember(write.incident_id(number), seen.frame, findings)
+            for incident in tracker.in_sight:
+                remember(write.incident_id(fires.open[incident.number].number), seen.frame, incident.findings)

@@ -27,10 +27,11 @@ from edge.inference.backends import open_backend
 from edge.lessons.keeper import LessonKeeper
 from edge.lessons.store import LessonStore
 from edge.pipeline import Alert, watch
+from edge.survey import open_survey
 from edge.telemetry.link import AutopilotLink
 from edge.telemetry.locator import FlightLog, Locator
 from edge.telemetry.logs import LOG_SUFFIXES, read_flight_log
-from edge.tracking.tracker import Event
+from edge.tracking.fires import Report
 from edge.worker import Flag, Worker, wait_for
 
 log = logging.getLogger(__name__)
@@ -67,13 +68,12 @@ def serve(
 
         state_dir = Path(stack.enter_context(tempfile.TemporaryDirectory())) if is_trial else config.state_folder
         stack.enter_context(sole_use_of(state_dir))
+        survey = open_survey(config, state_dir)
         if live:
             stack.enter_context(live.running())
         outbox = stack.enter_context(closing(Outbox(state_dir, config.outbox_mb * 1e6)))
         # A live camera must not go unwatched for the minutes that a build takes.
         analyse = Analyser(open_backend(config.model, config.profile, wait_for_engines=replay and not link))
-        if config.terrain or any(camera.lens for camera in config.cameras):
-            log.warning("terrain and lens files are not used: `target` is null, and a bearing needs hfov_deg")
         may_build = link.is_disarmed if link else lambda: True
         engines = (
             EngineKeeper(config.model, config.profile, analyse, may_build) if analyse.backend.awaits_engines else None
@@ -84,22 +84,22 @@ def serve(
         for worker in (link, publisher, engines, lessons):
             start(worker)
         if live:
-            parts = Parts(live, analyse, outbox, bool(broker), link, engines, config.site)
+            parts = Parts(live, analyse, outbox, bool(broker), link, engines, config.site, survey.alignments)
             start(Monitor(parts, stack.enter_context(Watchdog()), publisher.report if publisher else lambda _: None))
         if link and replay and not wait_for(lambda: link.pose_at(time.monotonic()), REPLAY_WAITS_FOR_POSITION_S):
             log.warning("no position after %.0f s: %s", REPLAY_WAITS_FOR_POSITION_S, link.status()["detail"])
 
-        locate, remember = Locator(config.site, link, flight_log, replay=replay), None if is_trial else lessons.remember
+        locate, remember = Locator(config, link, flight_log, replay=replay), None if is_trial else lessons.remember
         frames = takewhile(lambda _: not stop.is_set, frames)
         frame_count, incident_count, started_s = 0, 0, time.monotonic()
-        for alerts in watch(config, analyse, frames, locate, replay=replay, drill=drill, remember=remember):
-            for alert, event in alerts:
+        for alerts in watch(config, survey, analyse, frames, locate, replay=replay, drill=drill, remember=remember):
+            for alert, report in alerts:
                 line = json.dumps(alert)
-                outbox.add(_messages(line, alert, event))
-                if link and event.state == "open":
+                outbox.add(_messages(line, alert, report))
+                if link and report.state == "open":
                     link.tell_pilot(pilot_text(alert), urgent=True)
                 show(line)
-                incident_count += event.state == "open"
+                incident_count += report.state == "open"
             frame_count += 1
         log.info("frames: %d in %.1f s; incidents: %d", frame_count, time.monotonic() - started_s, incident_count)
         if publisher:
@@ -122,10 +122,10 @@ def _open_telemetry(config: Config, *, replay: bool) -> tuple[AutopilotLink | No
     return None, read_flight_log(path)
 
 
-def _messages(line: str, alert: Alert, event: Event) -> list[Message]:
-    topic, finding = alerts_topic(alert["device_id"]), event.sighting.finding
-    messages = [Message(topic, line.encode(), Kind.NEW_FIRE if event.state == "open" else Kind.UPDATE)]
-    if event.state != "closed":
-        jpeg = annotated_jpeg(event.sighting.frame.image_bgr, [(finding.label, finding.score, finding.box_xyxy)])
+def _messages(line: str, alert: Alert, report: Report) -> list[Message]:
+    topic, finding = alerts_topic(alert["device_id"]), report.sighting.finding
+    messages = [Message(topic, line.encode(), Kind.NEW_FIRE if report.state == "open" else Kind.UPDATE)]
+    if report.state != "closed":
+        jpeg = annotated_jpeg(report.sighting.frame.image_bgr, [(finding.label, finding.score, finding.box_xyxy)])
         messages.append(Message(f"{topic}/{alert['incident_id']}/image", jpeg, Kind.PICTURE))
     return messages

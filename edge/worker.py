@@ -1,5 +1,6 @@
 """A background thread whose failure is never swallowed."""
 
+import signal
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -33,6 +34,16 @@ class Flag:
 
     def wait(self, timeout_s: float) -> bool:
         return wait_for(lambda: self.is_set, timeout_s)
+
+    def set_on_signal(self) -> None:
+        """The first SIGINT or SIGTERM sets it, and a second ends the process at once."""
+
+        def on_signal(number: int, _frame: object) -> None:
+            signal.signal(number, signal.SIG_DFL)
+            self.set()
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, on_signal)
 
 
 class Worker(ABC):

@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import cv2
 import pytest
@@ -51,3 +52,18 @@ def fire_folder(tmp_path_factory, fire_frames):
     for index, frame in enumerate(fire_frames[:12]):
         cv2.imwrite(str(folder / f"frame{index}.jpg"), frame)
     return folder
+
+
+@pytest.fixture
+def page():
+    """A page in the system's Chromium. A script's error fails the test."""
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        page, errors = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(), []
+        page.requested = []
+        page.on("request", lambda request: page.requested.append(request.url))
+        page.on("pageerror", lambda error: errors.append(error))
+        yield page
+    assert errors == []

@@ -59,4 +59,8 @@ def packet(message, system=1, component=1):
     return message.pack(mavlink.MAVLink(None, system, component))
 
 
+def tlog_bytes(*timed_packets):
+    return b"".join(round((1.7e9 + clock_s) * 1e6).to_bytes(8, "big") + data for clock_s, data in timed_packets)
+
+
 GROUND_STATION = packet(heartbeat(mavlink.MAV_TYPE_GCS, mavlink.MAV_AUTOPILOT_INVALID), 255, 190)

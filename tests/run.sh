@@ -3,10 +3,10 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-# A real broker, and a real RTSP server with H.264 and H.265.
+# A real broker, a real browser, and a real RTSP server with H.264 and H.265.
 packages=(g++ git mosquitto openssl strace python3-venv python3-gi gir1.2-gst-rtsp-server-1.0
   gstreamer1.0-plugins-base gstreamer1.0-plugins-good gstreamer1.0-plugins-bad gstreamer1.0-plugins-ugly
-  gstreamer1.0-libav faketime)
+  gstreamer1.0-libav faketime chromium)
 if ! dpkg --status "${packages[@]}" >/dev/null 2>&1; then
   as_root=(env DEBIAN_FRONTEND=noninteractive)
   [ "$(id -u)" = 0 ] || as_root=(sudo "${as_root[@]}")

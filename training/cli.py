@@ -1,5 +1,6 @@
 """`emberwatch train`."""
 
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,8 @@ from training.options import device_options, out_option, start_run
 from training.recipes import train_detector, train_verifier
 from training.verifier.crops import MINING_MIN_SCORE, data_set_crops, look_alike_crops, write_crops
 from training.verifier.task import VerifierTask
+
+FINE_TUNING_LR_SHARE = 0.5
 
 run_options = together(
     out_option,
@@ -82,6 +85,8 @@ def detector(
 ) -> None:
     """Train TCA-YOLO on YOLO-format boxes."""
     task, run = _detector_task(**options)
+    if init:
+        task, run = replace(task, refining=True), replace(run, lr_share=FINE_TUNING_LR_SHARE)
     start = init or DetectorSpec(preset, transformer, coordinate_attention, asff)
     _report(run, task.metric, train_detector(start, task, run, pretrained=pretrained))
 

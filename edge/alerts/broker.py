@@ -42,10 +42,15 @@ class Broker:
     def __str__(self) -> str:
         return f"{self.host}:{self.port}"
 
-    def client(self, name: str) -> mqtt.Client:
+    def client(self, name: str, *, is_persistent: bool = False) -> mqtt.Client:
         protocol = mqtt.MQTTv5 if self.protocol == "5" else mqtt.MQTTv311
         client = mqtt.Client(
-            CallbackAPIVersion.VERSION2, f"emberwatch-{name}", protocol=protocol, reconnect_on_failure=False
+            CallbackAPIVersion.VERSION2,
+            f"emberwatch-{name}",
+            clean_session=None if self.protocol == "5" else not is_persistent,
+            protocol=protocol,
+            reconnect_on_failure=False,
+            manual_ack=is_persistent,
         )
         if self.username:
             client.username_pw_set(self.username, self.password)

@@ -2,13 +2,11 @@
 
 import secrets
 from dataclasses import dataclass, field
-from datetime import datetime, timezone
 from typing import Any
 
-from edge.config.schema import CameraConfig
-from edge.telemetry.bearing import bearing_deg
-from edge.tracking.incident import Sighting
-from edge.tracking.tracker import Event
+from edge.clock import iso_utc
+from edge.geo.earth import SIGMAS_95
+from edge.tracking.fires import Report
 
 SCHEMA = 1
 
@@ -18,7 +16,6 @@ class AlertWriter:
     """Writes one camera's alerts."""
 
     device_id: str
-    camera: CameraConfig
     model_id: str
     replay: bool
     drill: bool
@@ -28,19 +25,20 @@ class AlertWriter:
     def incident_id(self, number: int) -> str:
         return f"{self.id_prefix}-{number}"
 
-    def __call__(self, event: Event) -> dict[str, Any]:
-        frame, capture, finding = event.sighting.frame, event.sighting.capture, event.sighting.finding
+    def __call__(self, report: Report) -> dict[str, Any]:
+        frame, capture, finding = report.sighting.frame, report.sighting.capture, report.sighting.finding
         pose, verdict = capture.pose, finding.verdict
+        bearing, fix, range_m = report.placement.bearing, report.placement.fix, report.placement.range_m
         return {
             "schema": SCHEMA,
-            "incident_id": self.incident_id(event.number),
-            "revision": event.revision,
-            "state": event.state,
+            "incident_id": self.incident_id(report.number),
+            "revision": report.revision,
+            "state": report.state,
             "device_id": self.device_id,
-            "camera_id": self.camera.id,
+            "camera_id": frame.camera_id,
             "label": finding.label,
             "confidence": round(finding.score, 3),
-            "captured_at": _iso(capture.utc_s),
+            "captured_at": None if capture.utc_s is None else iso_utc(capture.utc_s),
             "time_source": capture.time_source,
             "frame": frame.index,
             "box_xyxy": [round(edge) for edge in finding.box_xyxy.tolist()],
@@ -53,23 +51,21 @@ class AlertWriter:
                 "heading_deg": _compass(pose.heading_deg),
                 "age_s": _rounded(pose.age_s, 3),
             },
-            "bearing_deg": _compass(self._bearing_deg(event.sighting)),
-            "target": None,
+            "bearing_deg": bearing and _compass(bearing.azimuth_deg),
+            "bearing_error_deg": bearing and round(SIGMAS_95 * bearing.sigma_deg, 2),
+            "range_m": range_m and [_rounded(end_m, 0) for end_m in range_m],
+            "target": fix
+            and {
+                "lat_deg": round(fix.lat_deg, 7),
+                "lon_deg": round(fix.lon_deg, 7),
+                "alt_msl_m": _rounded(fix.alt_msl_m, 1),
+                "error_m": round(fix.error_m, 1),
+                "method": fix.method,
+            },
             "drill": self.drill,
             "replay": self.replay,
             "model": self.model_id,
         }
-
-    def _bearing_deg(self, sighting: Sighting) -> float | None:
-        """Towards the middle of the box's bottom edge, where a plume meets the ground."""
-        pose, camera = sighting.capture.pose, self.camera
-        if not (pose and pose.yaw_pitch_roll_deg and camera.mount and camera.hfov_deg) or sighting.is_patrolling:
-            return None
-        left, _, right, bottom = sighting.finding.box_xyxy.tolist()
-        frame_hw = sighting.frame.image_bgr.shape[:2]
-        return bearing_deg(
-            ((left + right) / 2, bottom), frame_hw, camera.hfov_deg, camera.mount, pose.yaw_pitch_roll_deg
-        )
 
 
 def pilot_text(alert: dict[str, Any]) -> str:
@@ -77,14 +73,6 @@ def pilot_text(alert: dict[str, Any]) -> str:
     bearing = "" if alert["bearing_deg"] is None else f" brg {round(alert['bearing_deg']) % 360:03d}"
     test = "TEST " if alert["drill"] or alert["replay"] else ""
     return f"{test}{alert['label'].upper()} {alert['confidence']:.0%}{bearing} cam {alert['camera_id']}"
-
-
-def _iso(utc_s: float | None) -> str | None:
-    if utc_s is None:
-        return None
-    return (
-        datetime.fromtimestamp(round(utc_s, 3), timezone.utc).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-    )
 
 
 def _rounded(value: float | None, digits: int) -> float | None:

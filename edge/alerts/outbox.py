@@ -12,7 +12,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any, TypeVar
 
-from edge.errors import UserError
+from edge.database import prepared
 from edge.files import free_bytes
 
 log = logging.getLogger(__name__)
@@ -23,8 +23,7 @@ FORMAT = 1
 DEFAULT_QUOTA_BYTES, SMALL_QUOTA_BYTES = 200 * 10**6, 20 * 10**6
 MIN_FREE_BYTES = 100 * 10**6
 RETRY_DISK_S = 30.0
-SCHEMA = f"""
-    BEGIN;
+SCHEMA = """
     CREATE TABLE IF NOT EXISTS messages (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
         kind INTEGER NOT NULL,
@@ -35,8 +34,6 @@ SCHEMA = f"""
     );
     CREATE INDEX IF NOT EXISTS sending_order ON messages (refusals, kind, id DESC);
     CREATE INDEX IF NOT EXISTS pictures ON messages (id) WHERE kind = 2;
-    PRAGMA user_version = {FORMAT};
-    COMMIT;
 """
 COLUMNS = "kind, refusals, added_monotonic_s, topic, payload"
 INSERT = f"INSERT INTO messages ({COLUMNS}) VALUES (?, ?, ?, ?, ?)"
@@ -79,7 +76,7 @@ class Outbox:
         self.disk_problem: str | None = None
         # The disk's rows up to this one have been copied to memory.
         self._copied_id, self._retry_disk_s, self._is_damaged = 0, 0.0, False
-        self._db = _prepared(sqlite3.connect(":memory:", check_same_thread=False))
+        self._db = self._connect(":memory:")
         try:
             self._db = self._open_disk()
         except (OSError, sqlite3.Error) as error:
@@ -147,11 +144,12 @@ class Outbox:
 
     def _open_disk(self) -> sqlite3.Connection:
         self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        db = sqlite3.connect(self.path, timeout=1, check_same_thread=False)
-        if (version := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
-            raise UserError(f"{self.path}: written by a newer emberwatch (format {version}); upgrade to read it")
+        return self._connect(self.path)
+
+    def _connect(self, path: Path | str) -> sqlite3.Connection:
+        db = sqlite3.connect(path, timeout=1, check_same_thread=False)
         db.execute("PRAGMA synchronous = EXTRA")
-        return db if version else _prepared(db)
+        return prepared(db, self.path, SCHEMA, FORMAT)
 
     def _trim(self, db: sqlite3.Connection) -> None:
         is_tight = self.disk_problem or free_bytes(self.path.parent) < MIN_FREE_BYTES
@@ -170,7 +168,7 @@ class Outbox:
 
     def _move_to_memory(self, error: sqlite3.Error) -> None:
         self._note(error)
-        memory, self._copied_id = _prepared(sqlite3.connect(":memory:", check_same_thread=False)), 0
+        memory, self._copied_id = self._connect(":memory:"), 0
         with closing(self._db) as disk, memory, suppress(sqlite3.Error):
             for row_id, *row in disk.execute(f"SELECT id, {COLUMNS} FROM messages ORDER BY id"):
                 memory.execute(INSERT, row)
@@ -197,8 +195,3 @@ class Outbox:
         self._db.close()
         self._db, self.disk_problem = disk, None
         log.info("%s works again", self.path)
-
-
-def _prepared(db: sqlite3.Connection) -> sqlite3.Connection:
-    db.executescript(SCHEMA)
-    return db

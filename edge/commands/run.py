@@ -1,7 +1,6 @@
 """`emberwatch run`."""
 
 import heapq
-import signal
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -13,9 +12,9 @@ from edge.cameras.live import LiveCameras
 from edge.cameras.recordings import open_recording
 from edge.cameras.sources import is_live
 from edge.config.reading import read_config
-from edge.config.schema import CameraConfig, Config, MavlinkConfig, MqttConfig
+from edge.config.schema import CameraConfig, Config, MavlinkConfig
 from edge.errors import UserError
-from edge.options import config_option, model_options, state_option
+from edge.options import config_option, model_options, mqtt_option, state_option
 from edge.profiles import PROFILES
 from edge.worker import Flag
 
@@ -24,7 +23,7 @@ from edge.worker import Flag
 @click.argument("source", required=False)
 @config_option
 @click.option("--mavlink", metavar="URL", help="udpin|udpout|tcp:HOST:PORT, /dev/DEVICE,BAUD, a .tlog or a .srt.")
-@click.option("--mqtt", metavar="URL", help="mqtt://HOST:PORT or mqtts://HOST:PORT.")
+@mqtt_option
 @state_option
 @model_options
 def run(
@@ -47,7 +46,7 @@ def run(
     overrides = {
         "cameras": source and [_with_source(config.cameras, source)],
         "mavlink": mavlink and (config.mavlink or MavlinkConfig(url=mavlink)).model_copy(update={"url": mavlink}),
-        "mqtt": mqtt and (config.mqtt or MqttConfig(url=mqtt)).model_copy(update={"url": mqtt}),
+        "mqtt": config.mqtt_at(mqtt),
         "state_dir": state_dir,
         "profile": profile,
         "model": config.model.overridden(model_flags),
@@ -71,7 +70,7 @@ def run(
             open_recording(Path(each.source), each.id, each.interval_s or interval_s) for each in config.cameras
         ]
         frames = heapq.merge(*recordings, key=lambda frame: frame.clock_s)
-    _stop_on_signal(stop)
+    stop.set_on_signal()
     # Imported last, so that bad input is refused without waiting for the runtime to load.
     from edge.service import serve
 
@@ -81,14 +80,3 @@ def run(
 def _with_source(cameras: list[CameraConfig], source: str) -> CameraConfig:
     """SOURCE stands in for the config's camera, and keeps its id and mount if there is only one."""
     return cameras[0].model_copy(update={"source": source}) if len(cameras) == 1 else CameraConfig(source=source)
-
-
-def _stop_on_signal(stop: Flag) -> None:
-    """The first signal lets the outbox drain, and a second ends the process at once."""
-
-    def on_signal(number: int, _frame: object) -> None:
-        signal.signal(number, signal.SIG_DFL)
-        stop.set()
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, on_signal)

@@ -51,6 +51,8 @@ class Mount(Section):
     yaw_deg: float = Field(default=0.0, ge=-360, le=360)
     pitch_deg: float = Field(default=0.0, ge=-90, le=90)
     roll_deg: float = Field(default=0.0, ge=-180, le=180)
+    # One sigma, once it has been surveyed.
+    error_deg: float | None = Field(default=None, gt=0, le=30)
 
 
 class Login(Section):
@@ -72,6 +74,8 @@ class CameraConfig(Login):
     lens: FilePath | None = None
     mount: Mount | None = None
     interval_s: float | None = Field(default=None, gt=0, le=86_400)
+    latency_ms: float | None = Field(default=None, ge=-5000, le=5000)
+    gimbal: Annotated[Literal["auto", "north", "heading", "off"], AnyCase] = "auto"
     max_fps: float | None = Field(default=None, ge=0.01)
     decoder: Annotated[Literal["auto", "ffmpeg", "gstreamer"], AnyCase] = "auto"
     night: Annotated[Literal["all", "flame-only"], AnyCase] = "all"
@@ -122,6 +126,10 @@ class Config(Section):
     @property
     def state_folder(self) -> Path:
         return self.state_dir or user_folder("XDG_STATE_HOME", ".local/state")
+
+    def mqtt_at(self, url: str | None) -> MqttConfig | None:
+        """A URL from the command line keeps the file's login and certificates."""
+        return (self.mqtt or MqttConfig(url=url)).model_copy(update={"url": url}) if url else self.mqtt
 
     @field_validator("cameras")
     @classmethod

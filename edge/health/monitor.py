@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ from edge.health.sun import sun_elevation_deg
 from edge.health.watchdog import Watchdog
 from edge.inference.analysis import Analyser
 from edge.telemetry.link import AutopilotLink
+from edge.tracking.alignment import Alignment
 from edge.worker import Worker
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,7 @@ LATE_OUTBOX_S = 60
 DAY_ELEVATION_DEG = 5.0
 # An Orin throttles at 99 °C and switches off at 105.
 HOT_C, COOLED_C, HOT_PERIOD_S = 92.0, 85.0, 0.5
+KNOCKED = "the camera has moved, so it gives no bearings until it is calibrated again"
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Parts:
     link: AutopilotLink | None
     engines: EngineKeeper | None
     site: Site | None
+    alignments: Mapping[str, Alignment]
 
 
 class Monitor(Worker):
@@ -90,6 +93,7 @@ class Monitor(Worker):
             "backend": backend.description,
             "engines": parts.engines and parts.engines.state,
             "gps": parts.link and parts.link.status(),
+            "position": place and {"lat_deg": round(place.lat_deg, 6), "lon_deg": round(place.lon_deg, 6)},
             "time_source": "gps" if gps_utc_s else "system" if utc_s else None,
             "outbox": parts.outbox.status(),
             "disk_free_mb": free_bytes(parts.outbox.path.parent) // 10**6,
@@ -110,6 +114,7 @@ class Monitor(Worker):
                 f"camera {name}": each["state"] not in WATCHING and each["detail"]
                 for name, each in health["cameras"].items()
             },
+            **{f"aim of {name}": each.is_knocked and KNOCKED for name, each in parts.alignments.items()},
             "pipeline": now_s - parts.live.ready_s > STUCK_S and "it takes no frames, so nothing is watched",
             "autopilot": gps and now_s - self._started_s > LINK_GRACE_S and gps["detail"],
             "clock": not health["time_source"] and "it is not set, so alerts have no time",

@@ -10,14 +10,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from edge.database import prepared
 from edge.errors import UserError
 from edge.lessons.lesson import Example, Lesson
 
 FILE_NAME = "lessons.sqlite3"
 FORMAT = 1
 MAX_INCIDENT_EXAMPLES = 4000
-SCHEMA = f"""
-    BEGIN IMMEDIATE;
+SCHEMA = """
     CREATE TABLE IF NOT EXISTS lessons (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
         name TEXT NOT NULL,
@@ -34,8 +34,6 @@ SCHEMA = f"""
     );
     CREATE INDEX IF NOT EXISTS by_lesson ON examples (lesson_id);
     CREATE INDEX IF NOT EXISTS by_incident ON examples (incident_id);
-    PRAGMA user_version = {FORMAT};
-    COMMIT;
 """
 
 
@@ -102,16 +100,9 @@ class LessonStore:
         try:
             if writing:
                 self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-            with closing(sqlite3.connect(self.path if writing or self.path.exists() else ":memory:")) as db:
-                version = db.execute("PRAGMA user_version").fetchone()[0]
-                if version > FORMAT:
-                    raise UserError(
-                        f"{self.path}: written by a newer emberwatch (format {version}); upgrade to read it"
-                    )
-                if version == 0:
-                    db.executescript(SCHEMA)
-                with db:
-                    yield db
+            db = sqlite3.connect(self.path if writing or self.path.exists() else ":memory:")
+            with closing(db), prepared(db, self.path, SCHEMA, FORMAT):
+                yield db
         except (OSError, sqlite3.Error) as error:
             raise UserError(f"{self.path}: {error}") from error
 

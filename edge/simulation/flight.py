@@ -1,9 +1,9 @@
 """The demo's flight: straight and level towards a fire. Metres are north and east of the fire."""
 
-import math
+import numpy as np
 
 from edge.config.schema import Mount
-from edge.telemetry.track import METRES_PER_DEG
+from edge.geo.earth import to_lat_lon
 
 FIRE_LAT_DEG, FIRE_LON_DEG, GROUND_MSL_M = 47.3976, 8.5483, 488.0
 HEIGHT_M = 70.0
@@ -20,6 +20,5 @@ def north_east_m(time_s: float) -> tuple[float, float]:
 
 
 def lat_lon_deg(time_s: float) -> tuple[float, float]:
-    north_m, east_m = north_east_m(time_s)
-    metres_per_lon_deg = METRES_PER_DEG * math.cos(math.radians(FIRE_LAT_DEG))
-    return FIRE_LAT_DEG + north_m / METRES_PER_DEG, FIRE_LON_DEG + east_m / metres_per_lon_deg
+    (lat_deg,), (lon_deg,) = to_lat_lon(FIRE_LAT_DEG, FIRE_LON_DEG, np.array(north_east_m(time_s)))
+    return lat_deg, lon_deg

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
+from edge.geo.lens import focal_length_px
+from edge.geo.rotations import rotation
 from edge.simulation import flight
 from edge.simulation.noise import fractal_noise
 from edge.simulation.plume import Look, Plume
-from edge.telemetry.bearing import focal_length_px, rotation
 
 FRAME_HW = (540, 960)
 GROUND_TEXELS, GROUND_M_PER_TEXEL = 1024, 0.6

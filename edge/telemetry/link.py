@@ -8,10 +8,13 @@ from collections import Counter
 from contextlib import closing
 from typing import Any
 
+import numpy as np
+
 from edge.config.schema import MavlinkConfig
 from edge.telemetry.dialect import Codec, mavlink, read_signing_key
 from edge.telemetry.ports import Port, port_opener
-from edge.telemetry.track import Pose, is_autopilot_heartbeat, sender
+from edge.telemetry.pose import Pose
+from edge.telemetry.track import is_autopilot_heartbeat, is_of_vehicle, sender
 from edge.telemetry.vehicle import Vehicle
 from edge.worker import Worker
 
@@ -22,8 +25,14 @@ RATES_HZ = {
     mavlink.MAVLINK_MSG_ID_ATTITUDE: 20,
     mavlink.MAVLINK_MSG_ID_GPS_RAW_INT: 2,
     mavlink.MAVLINK_MSG_ID_SYSTEM_TIME: 1,
+    mavlink.MAVLINK_MSG_ID_HOME_POSITION: 0.2,
+    mavlink.MAVLINK_MSG_ID_GIMBAL_DEVICE_ATTITUDE_STATUS: 10,
+    mavlink.MAVLINK_MSG_ID_CAMERA_FOV_STATUS: 2,
 }
 ARDUPILOT_RATES_HZ = RATES_HZ | {mavlink.MAVLINK_MSG_ID_EKF_STATUS_REPORT: 2}
+# Not every vehicle has these. Until one is heard, it is asked for only once in this many checks.
+OPTIONAL_IDS = (mavlink.MAVLINK_MSG_ID_GIMBAL_DEVICE_ATTITUDE_STATUS, mavlink.MAVLINK_MSG_ID_CAMERA_FOV_STATUS)
+OPTIONAL_CHECKS = 60
 HEARTBEAT_PERIOD_S = 1.0
 RATE_CHECK_PERIOD_S = 5.0
 REOPEN_AFTER_S = 1.0
@@ -42,7 +51,8 @@ class AutopilotLink(Worker):
         self._codec = Codec(config.system_id or 1, key)
         self._vehicle, self._lock = Vehicle(), threading.Lock()
         self._autopilot: tuple[int, int] | None = None
-        self._rates_hz = RATES_HZ
+        self._rates_hz, self._rate_checks = RATES_HZ, 0
+        self._heard_ids: set[int] = set()
         self._counts: Counter[str] = Counter(bytes=0, messages=0, bad_messages=0, bad_signatures=0)
         self._port_problem: str | None = None
         self._other_vehicle: int | None = None
@@ -56,6 +66,10 @@ class AutopilotLink(Worker):
     def pose_at(self, monotonic_s: float) -> Pose | None:
         with self._lock:
             return self._vehicle.pose_at(monotonic_s)
+
+    def camera_attitude_at(self, monotonic_s: float, *, on_gimbal: bool) -> np.ndarray | None:
+        with self._lock:
+            return self._vehicle.camera_attitude_at(monotonic_s, on_gimbal=on_gimbal)
 
     def utc_at(self, monotonic_s: float) -> float | None:
         return self._vehicle.utc_at(monotonic_s)
@@ -135,12 +149,17 @@ class AutopilotLink(Worker):
                 self._codec.speaks_version_1 = message.get_msgbuf()[0] == mavlink.PROTOCOL_MARKER_V1
             elif system_id != self._codec.srcSystem:
                 self._other_vehicle = system_id
-        return sender(message) == self._autopilot
+        return self._autopilot is not None and is_of_vehicle(message, self._autopilot)
 
     def _request_rates(self, autopilot: tuple[int, int], received: Counter[int]) -> None:
         """Asked again whenever a rate is low, since a reboot or a ground station undoes the request."""
+        self._heard_ids |= received.keys()
+        self._rate_checks += 1
         for message_id, rate_hz in self._rates_hz.items():
-            if received[message_id] < rate_hz * RATE_CHECK_PERIOD_S / 2:
+            is_absent = message_id in OPTIONAL_IDS and message_id not in self._heard_ids
+            if received[message_id] < rate_hz * RATE_CHECK_PERIOD_S / 2 and not (
+                is_absent and self._rate_checks % OPTIONAL_CHECKS != 1
+            ):
                 command = mavlink.MAV_CMD_SET_MESSAGE_INTERVAL
                 self._codec.command_long_send(*autopilot, command, 0, message_id, 1e6 / rate_hz, 0, 0, 0, 0, 0)
 

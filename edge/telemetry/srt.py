@@ -7,7 +7,9 @@ from pathlib import Path
 
 from edge.clock import parse_date_and_time_s
 from edge.errors import UserError
-from edge.telemetry.track import Track
+from edge.geo.rotations import rotation
+from edge.telemetry.pose import Gimbal
+from edge.telemetry.track import Position, Track
 
 MAX_BYTES = 256 * 2**20
 NUMBER = r"([-+]?\d{1,9}(?:\.\d{1,20})?)"
@@ -18,6 +20,11 @@ NAMED = re.compile(rf"\blatitude ?: ?{NUMBER}\]? ?\[?longt?itude ?: ?{NUMBER}[\]
 LISTED = re.compile(rf"\bGPS ?\({NUMBER}, ?{NUMBER}, ?{NUMBER}(M?)\)")
 # The other altitudes in these files count from the take-off point, or do not say where from.
 ALTITUDE = re.compile(rf"\babs_alt ?: ?{NUMBER}[\] ]")
+HEIGHT = re.compile(rf"\b(?:rel_alt ?: ?|H |Hb:|BAROMETER:){NUMBER}[^\d.]")
+GIMBALS = (
+    re.compile(rf"\bG\.PRY \((?P<pitch>{NUMBER})°, ?(?P<roll>{NUMBER})°, ?(?P<yaw>{NUMBER})°"),
+    re.compile(rf"\bgb_yaw ?: ?(?P<yaw>{NUMBER}) gb_pitch ?: ?(?P<pitch>{NUMBER}) gb_roll ?: ?(?P<roll>{NUMBER})\]"),
+)
 HEADING = re.compile(rf"\bF\.PRY \([^,]{{1,12}},[^,]{{1,12}}, ?{NUMBER}[^\d.]")
 
 
@@ -38,10 +45,12 @@ def read_srt(path: Path) -> Track:
                 first_date_s = first_date_s or date_s
                 clock_s = date_s - first_date_s
         if clock_s is not None:
-            alt_msl_m, heading_deg = (
-                float(found[1]) if (found := each.search(block)) else math.nan for each in (ALTITUDE, HEADING)
+            values = (
+                float(found[1]) if (found := each.search(block)) else math.nan for each in (ALTITUDE, HEIGHT, HEADING)
             )
-            track.add_position(clock_s, *place, alt_msl_m, heading_deg)
+            track.add_position(clock_s, Position(*place, *values))
+            for angles in filter(None, (each.search(block) for each in GIMBALS)):
+                track.add_gimbal(clock_s, Gimbal(rotation(*map(float, angles.group("yaw", "pitch", "roll"))), "north"))
     if not is_dji:
         raise UserError(f"{path}: not a DJI subtitle file, or it holds no GPS position")
     return track

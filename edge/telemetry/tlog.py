@@ -8,19 +8,12 @@ from typing import Any
 from edge.errors import UserError
 from edge.telemetry.dialect import mavlink
 from edge.telemetry.locator import FlightLog
-from edge.telemetry.track import Track, is_autopilot_heartbeat, sender
+from edge.telemetry.track import TRACKED_MESSAGES, Track, is_autopilot_heartbeat, is_of_vehicle, sender
 
 MAX_BYTES = 2**30
 # A stamp from 1970 to 2112, then the first byte of a MAVLink 1 or 2 packet and two more.
 RECORD = re.compile(rb"(\x00[\x00-\x0f].{6})([\xfe\xfd])(.)(.)", re.DOTALL)
-WANTED_IDS = {
-    mavlink.MAVLINK_MSG_ID_HEARTBEAT,
-    mavlink.MAVLINK_MSG_ID_GPS_RAW_INT,
-    mavlink.MAVLINK_MSG_ID_EKF_STATUS_REPORT,
-    mavlink.MAVLINK_MSG_ID_ESTIMATOR_STATUS,
-    mavlink.MAVLINK_MSG_ID_ATTITUDE,
-    mavlink.MAVLINK_MSG_ID_GLOBAL_POSITION_INT,
-}
+WANTED_IDS = {getattr(mavlink, f"MAVLINK_MSG_ID_{kind}") for kind in TRACKED_MESSAGES}
 
 
 def read_tlog(path: Path) -> FlightLog:
@@ -34,7 +27,7 @@ def read_tlog(path: Path) -> FlightLog:
         raise UserError(f"{path}: not a MAVLink .tlog, or no autopilot speaks in it")
     start_utc_s, track = _stamp_s(first), Track()
     for utc_s, message in _messages(content):
-        if sender(message) == autopilot:
+        if is_of_vehicle(message, autopilot):
             track.add(utc_s - start_utc_s, message)
     return FlightLog(track, start_utc_s)
 

@@ -4,15 +4,19 @@ import math
 from collections import deque
 from typing import Any
 
+import numpy as np
+
 from edge.clock import is_plausible
 from edge.telemetry.dialect import mavlink
-from edge.telemetry.track import Pose, Track
+from edge.telemetry.pose import Pose
+from edge.telemetry.track import Track
 
 MEMORY_S = 60.0
 HEARTBEAT_TIMEOUT_S = 5.0
 # The quickest message of this long sets the offset between the two clocks.
 OFFSET_WINDOW_S = 5.0
 REBOOT_STEP_BACK_S = 2.0
+# A gimbal or a camera has a clock of its own, so its messages are timed by arrival.
 TIMED = ("GLOBAL_POSITION_INT", "ATTITUDE", "SYSTEM_TIME")
 
 
@@ -34,13 +38,20 @@ class Vehicle:
         kind = message.get_type()
         if kind == "HEARTBEAT":
             self._heartbeat_s, self._is_armed = arrived_s, bool(message.base_mode & mavlink.MAV_MODE_FLAG_SAFETY_ARMED)
-        clock_s = self._autopilot_s(arrived_s, kind, message.time_boot_ms / 1000) if kind in TIMED else 0.0
+        clock_s = (
+            self._autopilot_s(arrived_s, kind, message.time_boot_ms / 1000)
+            if kind in TIMED
+            else arrived_s - self._offset_s
+        )
         if kind == "SYSTEM_TIME" and is_plausible(utc_s := message.time_unix_usec / 1e6):
             self._utc_minus_monotonic_s = utc_s - (clock_s + self._offset_s)
         self._track.add(clock_s, message)
 
     def pose_at(self, monotonic_s: float) -> Pose | None:
         return self._track.pose_at(monotonic_s - self._offset_s)
+
+    def camera_attitude_at(self, monotonic_s: float, *, on_gimbal: bool) -> np.ndarray | None:
+        return self._track.camera_attitude_at(monotonic_s - self._offset_s, on_gimbal=on_gimbal)
 
     def utc_at(self, monotonic_s: float) -> float | None:
         return None if self._utc_minus_monotonic_s is None else monotonic_s + self._utc_minus_monotonic_s

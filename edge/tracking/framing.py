@@ -20,6 +20,15 @@ class Framing:
     is_patrolling: bool = False
     # A 2x3 matrix from the previous frame to this one, in shares of the long side. None if still or unknown.
     motion: np.ndarray | None = None
+    # The same kind of matrix, from this frame to the view that was surveyed; or that it is too far from that view.
+    to_surveyed: np.ndarray | None = None
+    is_astray: bool = False
+
+    def as_surveyed(self, box_xyxy: np.ndarray, frame_hw: Sequence[int]) -> np.ndarray | None:
+        """Where the box is in the view that the camera's mount and polygons describe. None if this is not that view."""
+        if self.is_patrolling or self.is_astray:
+            return None
+        return box_xyxy if self.to_surveyed is None else moved_box(box_xyxy, self.to_surveyed * [1, 1, max(frame_hw)])
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,13 @@ class Observation:
 
 class Follower(Protocol):
     def __call__(self, frame: Frame, findings: Sequence[Finding]) -> Observation: ...
+
+
+def moved_box(box_xyxy: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """It stays upright."""
+    centre = matrix @ [*(box_xyxy[:2] + box_xyxy[2:]) / 2, 1]
+    half = np.hypot(*matrix[0, :2]) * (box_xyxy[2:] - box_xyxy[:2]) / 2
+    return np.concatenate([centre - half, centre + half])
 
 
 def grey_thumbnail(image_bgr: np.ndarray, size_wh: tuple[int, int]) -> np.ndarray:

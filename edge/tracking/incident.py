@@ -10,6 +10,7 @@ from edge.inference.anchors import FIRE
 from edge.inference.detections import areas, hull
 from edge.inference.findings import Finding
 from edge.telemetry.locator import Capture
+from edge.tracking.framing import Framing, moved_box
 from edge.tracking.growth import Growth
 
 # A box that has fully changed counts for this many times its score.
@@ -21,7 +22,7 @@ class Sighting:
     frame: Frame
     capture: Capture
     finding: Finding
-    is_patrolling: bool = False
+    framing: Framing
 
 
 @dataclass(eq=False)
@@ -34,7 +35,6 @@ class Incident:
     growth: Growth
     min_smoke_probability: float
     number: int = 0
-    revision: int = 0
     sightings: int = 0
     misses: int = 0
     # Running means of the best score in each frame: of flame, of all that the verifier lets pass, and of anything.
@@ -59,11 +59,8 @@ class Incident:
         )
 
     def move(self, motion: np.ndarray) -> None:
-        zoom = float(np.hypot(*motion[0, :2]))
-        centre = motion @ [*(self.region_xyxy[:2] + self.region_xyxy[2:]) / 2, 1]
-        half = zoom * (self.region_xyxy[2:] - self.region_xyxy[:2]) / 2
-        self.region_xyxy = np.concatenate([centre - half, centre + half])
-        self.growth.zoom(zoom**2)
+        self.region_xyxy = moved_box(self.region_xyxy, motion)
+        self.growth.zoom(float(np.linalg.det(motion[:, :2])))
 
     def weigh(self, frame: Frame, weight: float) -> None:
         """Move the evidence `weight` of the way to the current frame's."""

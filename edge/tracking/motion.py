@@ -30,14 +30,21 @@ class MovingCamera:
         self._found_s = frame.clock_s if findings else self._found_s
         previous, self._previous = self._previous, None
         if frame.clock_s - self._found_s <= self._memory_s:
-            height, width = Letterbox.fit(frame.image_bgr.shape[:2], THUMBNAIL_PX).filled_hw
-            self._previous = grey_thumbnail(frame.image_bgr, (width, height))
-        if previous is None or self._previous is None or previous.shape != self._previous.shape:
+            self._previous = thumbnail(frame.image_bgr)
+        if previous is None or self._previous is None:
             return Observation(frame, findings)
-        return Observation(frame, findings, Framing(motion=_motion(previous, self._previous)))
+        return Observation(frame, findings, Framing(motion=picture_motion(previous, self._previous)))
 
 
-def _motion(before: np.ndarray, after: np.ndarray) -> np.ndarray | None:
+def thumbnail(image_bgr: np.ndarray) -> np.ndarray:
+    height, width = Letterbox.fit(image_bgr.shape[:2], THUMBNAIL_PX).filled_hw
+    return grey_thumbnail(image_bgr, (width, height))
+
+
+def picture_motion(before: np.ndarray, after: np.ndarray) -> np.ndarray | None:
+    """Between two thumbnails, as `Framing.motion` has it."""
+    if before.shape != after.shape:
+        return None
     points = GRID_XY * np.array(before.shape[::-1], np.float32)
     moved, status, _ = cv2.calcOpticalFlowPyrLK(
         before, after, points, np.empty_like(points), winSize=(WINDOW_PX, WINDOW_PX), maxLevel=PYRAMID_LEVELS

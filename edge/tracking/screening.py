@@ -27,9 +27,8 @@ class Screen:
 
     def __call__(self, seen: Observation) -> Observation:
         findings, image_bgr = seen.findings, seen.frame.image_bgr
-        # Drawn on one view, the polygons would hide other ground in the rest.
-        if self._mask is not None and not seen.framing.is_patrolling:
-            findings = [each for each in findings if not _is_inside(each, self._mask, image_bgr.shape[:2])]
+        if self._mask is not None:
+            findings = [each for each in findings if not _is_inside(each, self._mask, seen)]
         if any(each.label == SMOKE for each in findings):
             findings = self._by_night(findings, image_bgr)
         return replace(seen, findings=findings)
@@ -49,6 +48,10 @@ class Screen:
         ]
 
 
-def _is_inside(finding: Finding, mask: np.ndarray, frame_hw: Sequence[int]) -> bool:
-    left, top, right, bottom = (finding.box_xyxy / [*frame_hw[::-1], *frame_hw[::-1]] * (MASK_PX - 1)).astype(int)
+def _is_inside(finding: Finding, mask: np.ndarray, seen: Observation) -> bool:
+    frame_hw = seen.frame.image_bgr.shape[:2]
+    # Drawn on one view, the polygons would hide other ground in any other.
+    if (box_xyxy := seen.framing.as_surveyed(finding.box_xyxy, frame_hw)) is None:
+        return False
+    left, top, right, bottom = ((box_xyxy / np.tile(frame_hw[::-1], 2)).clip(0, 1) * (MASK_PX - 1)).astype(int)
     return bool(mask[top : bottom + 1, left : right + 1].mean() >= EXCLUDED_SHARE)

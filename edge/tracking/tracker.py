@@ -35,7 +35,6 @@ class Event:
     """`number` counts this tracker's incidents from 1."""
 
     number: int
-    revision: int
     state: State
     sighting: Sighting
 
@@ -49,9 +48,9 @@ class IncidentTracker:
         self._previous: tuple[float, int] | None = None
 
     @property
-    def in_sight(self) -> dict[int, list[Finding]]:
-        """The last frame's findings for each open incident, by its number."""
-        return {each.number: each.findings for each in self._incidents if each.number and each.findings}
+    def in_sight(self) -> list[Incident]:
+        """The open incidents that the last frame showed."""
+        return [each for each in self._incidents if each.number and each.findings and not each.misses]
 
     def observe(self, seen: Observation, capture: Capture) -> list[Event]:
         frame, view = seen.frame, seen.framing.view
@@ -66,7 +65,7 @@ class IncidentTracker:
             if incident.view == view:
                 incident.weigh(frame, min(1 - fading, self._profile.max_frame_weight))
                 if not incident.misses:
-                    incident.last = Sighting(frame, capture, self._representative(incident), seen.framing.is_patrolling)
+                    incident.last = Sighting(frame, capture, self._representative(incident), seen.framing)
                 state = self._next_state(incident, frame.clock_s)
                 is_over = not incident.number and incident.misses and incident.unverified_evidence < FADED_EVIDENCE
             elif is_over := frame.clock_s - incident.last.frame.clock_s > VIEW_PATIENCE_S:
@@ -97,7 +96,10 @@ class IncidentTracker:
             in_view = (other for other in self._incidents if other.view == view)
             near = [other for other in in_view if _gap(other.region_xyxy, box_xyxy) <= self._profile.reach]
             if not near:
-                sighting, growth = Sighting(seen.frame, capture, finding), Growth(self._profile.evidence_time_s)
+                sighting, growth = (
+                    Sighting(seen.frame, capture, finding, seen.framing),
+                    Growth(self._profile.evidence_time_s),
+                )
                 near = [Incident(view, box_xyxy, sighting, growth, self._min_smoke_probability)]
                 self._incidents += near
             # Open incidents all keep their ids. Candidates that the finding bridges join the strongest of them.
@@ -133,11 +135,10 @@ class IncidentTracker:
         if state == "open":
             self._opened += 1
             incident.number = self._opened
-        incident.revision += 1
         incident.announced_s = incident.last.frame.clock_s
         incident.announced_flame |= incident.last.finding.label == FIRE
         incident.announced_position = incident.last.capture.pose is not None
-        return Event(incident.number, incident.revision, state, incident.last)
+        return Event(incident.number, state, incident.last)
 
 
 def _gap(first_xyxy: np.ndarray, second_xyxy: np.ndarray) -> float:

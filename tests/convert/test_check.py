@@ -53,14 +53,16 @@ def test_too_few_boxes_is_a_failure(pictures):
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
 def test_the_plugin_graphs_hold_no_attention_operator(precision):
-    plugins, kinds = [], set()
+    plugins, kinds = [], []
     for network in NETWORKS:
         model = onnx.load_from_string(with_plugins(Bundle.open().read(graph_file(network, precision))))
         onnx.checker.check_model(model)
         plugins += [node.op_type.removeprefix("Emberwatch") for node in model.graph.node if node.domain]
-        kinds |= {node.op_type for node in model.graph.node}
+        kinds += [node.op_type for node in model.graph.node]
     assert plugins == ["SelfAttention", *["CoordinateAttention"] * 3, *["Asff"] * 3, "Cbam", "Cbam"]
-    assert not kinds & {"Softmax", "Sigmoid", "MatMul", "ReduceMean"}
+    assert not set(kinds) & {"Softmax", "Sigmoid", "MatMul", "ReduceMax"}
+    # The verifier's last pooling.
+    assert kinds.count("ReduceMean") == 1
 
 
 def test_an_interrupted_write_leaves_the_previous_engines(tmp_path, monkeypatch):

@@ -14,6 +14,7 @@ from tests.helpers import EMBERWATCH, emberwatch, json_lines, wait_until, write_
 ALERT_KEYS = {
     *("schema", "incident_id", "revision", "state", "device_id", "camera_id", "label", "confidence", "captured_at"),
     *("time_source", "frame", "box_xyxy", "verifier", "observer", "bearing_deg", "target", "drill", "replay", "model"),
+    *("bearing_error_deg", "range_m"),
 }
 
 
@@ -97,7 +98,9 @@ def test_a_folder_named_like_a_usb_camera_is_a_folder(fire_folder, tmp_path):
 
 
 def test_the_demo_delivers_an_alert_and_leaves_a_picture(tmp_path):
-    alert = json_lines(emberwatch("demo", cwd=tmp_path))[-1]
+    alert = json_lines(result := emberwatch("demo", cwd=tmp_path))[-1]
+    miss_m, error_m = re.search(r"target is (\d+) m from the simulated fire; .* (\d+) m", result.stderr).groups()
+    assert int(miss_m) < int(error_m) < 200
     assert alert["drill"]
     assert alert["observer"]["alt_msl_m"] == 558
     assert 95 < alert["bearing_deg"] < 108
@@ -161,6 +164,13 @@ def test_nothing_reaches_the_network_or_the_home_folder_unasked(fire_video, tmp_
         ("teach a/b VIDEO", "no lesson name"),
         ("teach steam --incident abc-1", "has no incident abc-1"),
         ("teach --undo steam", "has no lesson 'steam'"),
+        ("fleet", "give --mqtt"),
+        ("fleet --mqtt mqtt://127.0.0.1:1 --listen 0.0.0.0:8750", "needs a token"),
+        ("fleet --mqtt mqtt://127.0.0.1:1 --listen 8750", "give an address and a port"),
+        ("fleet --mqtt mqtt://127.0.0.1:1 --basemap notes.txt", "notes.txt: not GeoJSON"),
+        ("fleet --mqtt mqtt://127.0.0.1:1 --tak 127.0.0.1:8087", "must start with tcp://"),
+        ("calibrate lens nothing", "no pictures"),
+        ("calibrate latency VIDEO", "give --mavlink"),
         ("fly", "No such command"),
     ],
 )

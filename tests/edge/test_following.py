@@ -10,7 +10,9 @@ from edge.inference.findings import Finding
 from edge.pictures import list_pictures, read_picture
 from edge.simulation.noise import fractal_noise
 from edge.simulation.plume import Look, Plume
+from edge.tracking.alignment import Alignment
 from edge.tracking.flicker import Flicker
+from edge.tracking.framing import Observation
 from edge.tracking.motion import MovingCamera
 from edge.tracking.views import MAX_VIEWS, FixedViews
 from tests.helpers import emberwatch, json_lines
@@ -61,6 +63,32 @@ def test_real_tower_views_are_told_apart(data):
     sequences = [open_recording(folder, "a", 60) for folder in sorted((data / "sequences").iterdir())]
     seen = follow(FixedViews(), [frame.image_bgr for frames in zip(*sequences, strict=False) for frame in frames], [])
     assert [each.framing.view for each in seen] == [0, 1, 2] * 21
+
+
+def aligned(alignment, images):
+    return [alignment(Observation(Frame("a", at, image, 60.0 * at), [])).framing for at, image in enumerate(images)]
+
+
+def test_a_small_knock_is_corrected_and_a_large_one_withholds_bearings(data):
+    views = [read_picture(path) for path in list_pictures(data / "sequences/20160619_om-e")]
+    kept, box, frame_hw = [], np.array([500.0, 300, 540, 340]), views[0].shape[:2]
+    aligned(Alignment(None, kept.append), views[:1])
+    restarted = Alignment(kept[0], None)
+    knocked = [
+        np.roll(view, shift, (0, 1)) for view, shift in zip(views[5:], [(9, -20)] + [(0, 260)] * 3, strict=False)
+    ]
+    small, *large = (each.as_surveyed(box, frame_hw) for each in aligned(restarted, knocked))
+    assert small == pytest.approx(box + np.array([20, -9, 20, -9]), abs=2)
+    assert (large, restarted.is_knocked) == ([None] * 3, True)
+
+
+def test_real_towers_are_not_taken_as_knocked_by_smoke_or_light(data):
+    for folder in (data / "sequences").iterdir():
+        framings = aligned(
+            Alignment(None, lambda _: None), (each.image_bgr for each in open_recording(folder, "a", 60))
+        )
+        assert not any(each.is_astray for each in framings)
+        assert framings[-1].to_surveyed == pytest.approx(np.eye(2, 3), abs=0.005)
 
 
 def tower_alerts(folder, pictures):

@@ -7,10 +7,14 @@ from hypothesis import strategies as st
 
 from edge.bundle import Thresholds
 from edge.cameras.frame import Frame
+from edge.config.schema import CameraConfig, Mount
+from edge.geo.placing import Placer
+from edge.geo.pointing import Optics
 from edge.inference.findings import Finding, Verdict
 from edge.profiles import PROFILES
 from edge.telemetry.locator import Capture
-from edge.telemetry.track import Pose
+from edge.telemetry.pose import Pose
+from edge.tracking.fires import Fires
 from edge.tracking.framing import Framing, Observation
 from edge.tracking.tracker import IncidentTracker
 
@@ -160,3 +164,19 @@ def test_each_incident_opens_once_and_is_silent_after_it_closes(frames):
         assert states[0] == "open"
         assert "open" not in states[1:]
         assert "closed" not in states[:-1]
+
+
+@pytest.mark.parametrize(("later_lat_deg", "expected"), [(47.00002, (1, 3)), (47.002, (2, 1))], ids=["same", "another"])
+def test_a_fire_that_comes_back_into_view_keeps_its_id(later_lat_deg, expected):
+    tracker, reports = IncidentTracker(PROFILES["uav"], THRESHOLDS), []
+    fires = Fires(Placer(Optics(CameraConfig(source="x", hfov_deg=60, mount=Mount(pitch_deg=-50)))))
+    for t in np.arange(0, 63, 0.2):
+        pose = Pose(47 if t < 30 else later_lat_deg, 8, 600, yaw_pitch_roll_deg=(0, 0, 0), height_m=100)
+        seen = Observation(Frame("main", 0, IMAGE, t), [fire()] * int(t % 60 < 3))
+        events = tracker.observe(seen, Capture(t, "replay", pose))
+        reports += fires.observe(events, {each.number: each.last for each in tracker.in_sight})
+    assert [(each.number, each.revision, each.state) for each in reports] == [
+        (1, 1, "open"),
+        (1, 2, "closed"),
+        (*expected, "open"),
+    ]

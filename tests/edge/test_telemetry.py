@@ -6,15 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pymavlink import mavutil
 
-from edge.config.schema import Mount
 from edge.errors import UserError
-from edge.telemetry.bearing import bearing_deg
 from edge.telemetry.dialect import mavlink
 from edge.telemetry.srt import read_srt
 from edge.telemetry.tlog import read_tlog
 from edge.telemetry.track import Track
 from edge.telemetry.vehicle import Vehicle
-from tests.helpers import GROUND_STATION, emberwatch, heartbeat, json_lines, packet, position
+from tests.helpers import GROUND_STATION, emberwatch, heartbeat, json_lines, packet, position, tlog_bytes
 
 
 def track_of(*timed_messages):
@@ -50,26 +48,6 @@ def test_positions_sent_after_the_fix_is_lost_are_ignored():
     track = track_of((0, fix(3)), (0, position(47, 8)), (1, fix(1)), (5, position(47, 8)))
     assert track.pose_at(0) is not None
     assert track.pose_at(5) is None
-
-
-@pytest.mark.parametrize(
-    ("pixel_xy", "mount", "attitude", "expected"),
-    [
-        ((500, 250), Mount(), (90, 0, 0), 90),
-        ((1000, 250), Mount(), (350, 0, 0), 35),
-        ((500, 250), Mount(yaw_deg=-90, pitch_deg=-30), (45, 0, 0), 315),
-        # Looking down: the top of the picture is ahead, and a roll to the right turns the view to the left.
-        ((500, 0), Mount(pitch_deg=-90), (30, 0, 0), 30),
-        ((500, 250), Mount(pitch_deg=-90), (0, 0, 20), 270),
-        ((500, 250), Mount(pitch_deg=-90), (0, 0, 0), None),
-    ],
-)
-def test_bearing(pixel_xy, mount, attitude, expected):
-    assert bearing_deg(pixel_xy, (500, 1000), 90, mount, attitude) == pytest.approx(expected)
-
-
-def tlog_bytes(*timed_packets):
-    return b"".join(round((1.7e9 + clock_s) * 1e6).to_bytes(8, "big") + data for clock_s, data in timed_packets)
 
 
 LOG = tlog_bytes(

@@ -1,6 +1,5 @@
 """Labelled pictures, with what is known of where each came from."""
 
-import csv
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ import numpy as np
 
 from edge.errors import UserError
 from edge.pictures import list_pictures
+from edge.tables import read_table
 from training.detector.labels import label_path, read_labels
 from training.detector.layouts import Layout
 
@@ -60,12 +60,11 @@ def read_negatives(folder: Path, total_weight: float) -> list[Sample]:
     return [Sample(path, *no_boxes, total_weight / len(paths)) for path in paths]
 
 
-def _read_index(root: Path) -> dict[Path, dict[str, str]]:
+def _read_index(root: Path) -> dict[Path, Mapping[str, str]]:
     """The optional table with a `file` column, and any of `scene`, `viewpoint` and `licence`."""
     if not (root / INDEX_FILE).exists():
         return {}
-    rows = csv.DictReader((root / INDEX_FILE).read_text("utf-8-sig").splitlines())
-    return {root / row["file"]: row for row in rows if row.get("file")}
+    return {root / row["file"]: row.cells for row in read_table(root / INDEX_FILE, ["file"], {"license": "licence"})}
 
 
 def _licensed(

@@ -45,12 +45,13 @@ def _frames(source: Source) -> Iterator[tuple[np.ndarray, bool]]:
     if source.kind == "http":
         from edge.cameras.decoding import snapshots
 
-        return snapshots.frames(source)
-    on_jetson = source.decoder == "auto" and JETSON_MARK.exists()
-    wants_gstreamer = source.decoder == "gstreamer" or (on_jetson and gstreamer.has_hardware_decoder())
-    return (gstreamer if source.kind == "pipeline" or (source.kind == "rtsp" and wants_gstreamer) else ffmpeg).frames(
-        source
-    )
+        yield from snapshots.frames(source)
+    elif source.kind == "pipeline" or (source.kind == "rtsp" and source.decoder == "gstreamer"):
+        yield from gstreamer.frames(source)
+    else:
+        if source.kind == "rtsp" and source.decoder == "auto" and JETSON_MARK.exists():
+            yield from gstreamer.hardware_frames(source)
+        yield from ffmpeg.frames(source)
 
 
 def _exit_with_parent() -> None:

@@ -5,6 +5,7 @@ camera's password in the process list.
 """
 
 import ctypes
+import ctypes.util
 from collections.abc import Generator, Iterator
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from functools import cache
@@ -69,7 +70,17 @@ def _library() -> Any:
     return gst
 
 
-def has_hardware_decoder() -> bool:
+def hardware_frames(source: Source) -> Iterator[tuple[np.ndarray, bool]]:
+    """Ends with no error if there is no hardware decoder, or if it cannot play this stream."""
+    if ctypes.util.find_library("gstapp-1.0") and _has_hardware_decoder():
+        try:
+            yield from frames(source)
+        except UserError as error:
+            if str(error) != UNPLAYABLE and not str(error).startswith("GStreamer has"):
+                raise
+
+
+def _has_hardware_decoder() -> bool:
     return bool(_library().gst_element_factory_find(HARDWARE_DECODER))
 
 
@@ -79,7 +90,7 @@ def frames(source: Source) -> Iterator[tuple[np.ndarray, bool]]:
         raise (yield from _play(source.address + SINK, {}))
     login = {"location": source.address, "user-id": source.username, "user-pw": source.password}
     login["tcp-timeout"] = str(source.socket_timeout_us)
-    tail = (FROM_HARDWARE if has_hardware_decoder() else "") + SINK + " sync=false"
+    tail = (FROM_HARDWARE if _has_hardware_decoder() else "") + SINK + " sync=false"
     # TCP first, since lost UDP packets smear frames.
     over_tcp = yield from _play(RTSP.format("tcp") + tail, login)
     if str(over_tcp) != UNPLAYABLE and "transport" not in str(over_tcp):

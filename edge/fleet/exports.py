@@ -1,0 +1,124 @@
+"""Fires as GeoJSON, CSV, CAP 1.2 and Cursor-on-Target."""
+
+import csv
+import io
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from typing import Any
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+from edge.clock import iso_utc
+from edge.fleet.summary import Summary
+from edge.geo.earth import MAX_RANGE_M, WGS84
+
+CAP_NAMESPACE = "urn:oasis:names:tc:emergency:cap:1.2"
+UNREVIEWED = "An automatic detection that no person has reviewed."
+COT_UNKNOWN = "9999999.0"
+# A spot marker, placed by a machine.
+COT_TYPE, COT_HOW = "b-m-p-s-m", "m-f"
+COT_FRESH_S = 3600.0
+
+
+def geojson(fires: Sequence[Summary]) -> bytes:
+    features = [
+        {"type": "Feature", "id": each.id, "geometry": _geometry(each), "properties": vars(each)} for each in fires
+    ]
+    return json.dumps({"type": "FeatureCollection", "features": features}).encode()
+
+
+def _geometry(fire: Summary) -> dict[str, Any] | None:
+    """With no heights, since GeoJSON's are above the ellipsoid."""
+    if fire.lat_deg is not None:
+        return {"type": "Point", "coordinates": [fire.lon_deg, fire.lat_deg]}
+    if fire.bearing_deg is None or fire.observer_lat_deg is None:
+        return None
+    near, far = (
+        [
+            round(angle, 6)
+            for angle in WGS84.fwd(fire.observer_lon_deg, fire.observer_lat_deg, fire.bearing_deg, range_m)[:2]
+        ]
+        for range_m in (fire.range_from_m or 0, fire.range_to_m or MAX_RANGE_M)
+    )
+    if abs(far[0] - near[0]) <= 180:
+        return {"type": "LineString", "coordinates": [near, far]}
+    edge_deg = math.copysign(180, near[0])
+    lat_deg = near[1] + (far[1] - near[1]) * (edge_deg - near[0]) / (far[0] + 2 * edge_deg - near[0] or 1)
+    return {"type": "MultiLineString", "coordinates": [[near, [edge_deg, lat_deg]], [[-edge_deg, lat_deg], far]]}
+
+
+def table(fires: Sequence[Summary]) -> bytes:
+    writer = csv.writer(text := io.StringIO())
+    writer.writerow(each.name for each in fields(Summary))
+    for fire in fires:
+        # A spreadsheet would run these as formulas.
+        writer.writerow(
+            f"'{cell}" if isinstance(cell, str) and cell[0] in "=+-@" else cell for cell in vars(fire).values()
+        )
+    return text.getvalue().encode("utf-8-sig")
+
+
+def cap_time(iso: str) -> str:
+    return iso.replace("Z", "-00:00")
+
+
+def cap(fire: Summary, reference: str, earlier: Sequence[str]) -> bytes:
+    """A reference is `sender,identifier,sent`. Leaving sight never cancels: the fire may burn on."""
+    sender, identifier, sent = reference.split(",")
+    circle = None if fire.error_m is None else f"{fire.lat_deg:.6f},{fire.lon_deg:.6f} {fire.error_m / 1000:.3f}"
+    content = {
+        "identifier": identifier,
+        "sender": sender,
+        "sent": sent,
+        "status": "Test" if fire.test else "Actual",
+        "msgType": "Update" if earlier else "Alert",
+        "scope": "Restricted",
+        "restriction": "For fire agencies",
+        "references": " ".join(earlier),
+        "incidents": fire.id,
+        "info": {
+            "category": "Fire",
+            "event": "Wildfire",
+            "urgency": "Immediate",
+            "severity": "Unknown",
+            "certainty": "Possible",
+            "onset": cap_time(fire.first_seen),
+            "headline": fire.headline[:160],
+            "description": f"{UNREVIEWED} {_last_seen(fire)}",
+            "area": {"areaDesc": fire.whereabouts, "circle": circle},
+        },
+    }
+    return tostring(_filled(Element("alert", xmlns=CAP_NAMESPACE), content), "UTF-8", xml_declaration=True)
+
+
+def _filled(parent: Element, content: Mapping[str, Any]) -> Element:
+    for tag, value in content.items():
+        if isinstance(value, dict):
+            _filled(SubElement(parent, tag), value)
+        elif value:
+            SubElement(parent, tag).text = value
+    return parent
+
+
+def cot(fire: Summary, now_s: float, *, is_withdrawn: bool = False) -> bytes | None:
+    """A fire with no position is marked at its observer, with an unknown error and a name that says so."""
+    name, lat_deg, lon_deg = fire.label, fire.lat_deg, fire.lon_deg
+    if lat_deg is None:
+        towards = "" if fire.bearing_deg is None else f" at {round(fire.bearing_deg) % 360:03d} deg"
+        name, lat_deg, lon_deg = f"{name} seen from here{towards}", fire.observer_lat_deg, fire.observer_lon_deg
+    if lat_deg is None:
+        return None
+    now, stale = iso_utc(now_s), iso_utc(now_s + (0 if is_withdrawn else COT_FRESH_S))
+    event = Element("event", version="2.0", uid=fire.id, type=COT_TYPE, how=COT_HOW, time=now, start=now, stale=stale)
+    event.set("opex", "e-test" if fire.test else "o")
+    error = COT_UNKNOWN if fire.error_m is None else str(fire.error_m)
+    SubElement(event, "point", lat=f"{lat_deg:.6f}", lon=f"{lon_deg:.6f}", hae=COT_UNKNOWN, ce=error, le=COT_UNKNOWN)
+    detail = SubElement(event, "detail")
+    SubElement(detail, "contact", callsign=f"{'TEST ' if fire.test else ''}{name}")
+    SubElement(detail, "remarks").text = f"{fire.headline}. {fire.whereabouts}. {UNREVIEWED} {_last_seen(fire)}"
+    return tostring(event, "UTF-8", xml_declaration=True)
+
+
+def _last_seen(fire: Summary) -> str:
+    return f"Last seen at {fire.last_seen}{'' if fire.in_sight else ', and no longer in sight'}."

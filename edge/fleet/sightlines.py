@@ -1,0 +1,56 @@
+"""Many bearings at once, as vertical planes in space, to find which may point at one fire."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from edge.fleet.fires import Incident
+from edge.geo.earth import SIGMAS_95, WGS84, to_cartesian
+from edge.geo.triangulation import MAX_MISS_SIGMAS, MIN_CROSSING_DEG
+
+# Two cameras do not pick the same point of a fire.
+FIRE_SPREAD_M = 50.0
+# A tower's range interval rests on its pitch and on the terrain file, so it is given this much more room.
+REACH_SLACK = 1.25
+STEP_M = 100.0
+
+
+class Sightlines:
+    """Points are rows of metres from the earth's centre. Every incident must have a bearing."""
+
+    def __init__(self, incidents: Sequence[Incident]):
+        bearings = [each.bearing for each in incidents if each.bearing]
+        rows = [(each.lat_deg, each.lon_deg, each.azimuth_deg, each.sigma_deg) for each in bearings]
+        lats_deg, lons_deg, azimuths_deg, sigmas_deg = np.reshape(rows, (-1, 4)).T
+        self.starts, self._sigmas_rad = to_cartesian(lats_deg, lons_deg), np.radians(sigmas_deg)
+        steps = (WGS84.fwd(lons_deg, lats_deg, azimuths_deg + turn, np.full(len(rows), STEP_M)) for turn in (0, 90))
+        self._ahead, self._right = ((to_cartesian(lats, lons) - self.starts) / STEP_M for lons, lats, _ in steps)
+        self._near_m, self._far_m = (
+            np.reshape([each.reach_m for each in incidents], (-1, 2)) * [1 / REACH_SLACK, REACH_SLACK]
+        ).T
+
+    def misses(self, lines: np.ndarray, points: np.ndarray, errors_m: np.ndarray | float = 0.0) -> np.ndarray:
+        """In sigmas, with a row for each point. Infinite where the line is not of that point."""
+        along_m, aside_m = (self._offsets_m(axes, lines, points) for axes in (self._ahead, self._right))
+        spread_m = np.reshape(np.hypot(errors_m, FIRE_SPREAD_M), (-1, 1)) / SIGMAS_95
+        misses = np.abs(aside_m) / np.hypot(along_m * self._sigmas_rad[lines], spread_m)
+        is_in_reach = (along_m > self._near_m[lines]) & (along_m < self._far_m[lines])
+        return np.where(is_in_reach & (misses <= MAX_MISS_SIGMAS), misses, np.inf)
+
+    def widths_m(self, line: int, points: np.ndarray) -> np.ndarray:
+        """The 95 % error sideways, at each point's range."""
+        return SIGMAS_95 * self._sigmas_rad[line] * np.linalg.norm(points - self.starts[line], axis=-1)
+
+    def crossings(self, line: int, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Those of the others that cross this line within the reach of both, and where."""
+        sines = self._right[others] @ self._ahead[line]
+        others, sines = (each[np.abs(sines) >= np.sin(np.radians(MIN_CROSSING_DEG))] for each in (others, sines))
+        along_m = ((self.starts[others] - self.starts[line]) * self._right[others]).sum(axis=1) / sines
+        points = self.starts[line] + along_m[:, None] * self._ahead[line]
+        theirs_m = ((points - self.starts[others]) * self._ahead[others]).sum(axis=1)
+        keep = (along_m > self._near_m[line]) & (along_m < self._far_m[line])
+        keep &= (theirs_m > self._near_m[others]) & (theirs_m < self._far_m[others])
+        return others[keep], points[keep]
+
+    def _offsets_m(self, axes: np.ndarray, lines: np.ndarray, points: np.ndarray) -> np.ndarray:
+        return points @ axes[lines].T - (self.starts[lines] * axes[lines]).sum(axis=1)

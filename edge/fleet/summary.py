@@ -1,0 +1,82 @@
+"""A fire as the flat record that the page and every export are written from."""
+
+from dataclasses import dataclass
+
+from edge.clock import iso_utc
+from edge.fleet.fires import Fire
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The observer and the bearing are those of the fire's first incident. What is not known is None."""
+
+    id: str
+    test: bool
+    label: str
+    in_sight: bool
+    confidence: float
+    first_seen: str
+    last_seen: str
+    lat_deg: float | None
+    lon_deg: float | None
+    alt_msl_m: float | None
+    error_m: float | None
+    method: str | None
+    observer_lat_deg: float | None
+    observer_lon_deg: float | None
+    bearing_deg: float | None
+    bearing_error_deg: float | None
+    range_from_m: float | None
+    range_to_m: float | None
+    devices: str
+    incidents: str
+
+    @property
+    def headline(self) -> str:
+        return f"{'TEST: ' if self.test else ''}Possible {self.label} seen by {self.devices}"
+
+    @property
+    def whereabouts(self) -> str:
+        if self.lat_deg is not None:
+            return f"Within {self.error_m:.0f} m of {self.lat_deg:.5f}, {self.lon_deg:.5f}"
+        if self.observer_lat_deg is None:
+            return "Position unknown"
+        seen_from = f"{self.observer_lat_deg:.5f}, {self.observer_lon_deg:.5f}"
+        if self.bearing_deg is None:
+            return f"Position unknown; seen from {seen_from}"
+        reach = "range unknown"
+        if self.range_from_m is not None:
+            far = f"to {self.range_to_m / 1000:.1f} km" if self.range_to_m else "km or more"
+            reach = f"{self.range_from_m / 1000:.1f} {far}"
+        return f"On a true bearing of {self.bearing_deg:.1f}° from {seen_from}; {reach}"
+
+
+def fire_id(fleet_name: str, number: int) -> str:
+    return f"fire-{fleet_name}-{number}"
+
+
+def summarise(fire: Fire, fleet_name: str, now_s: float) -> Summary:
+    fix, alert, alerts = fire.fix, fire.first.alert, [each.alert for each in fire.incidents]
+    range_from_m, range_to_m = alert.range_m or (None, None)
+    return Summary(
+        fire_id(fleet_name, fire.first.number),
+        fire.first.is_test,
+        fire.label,
+        fire.is_in_sight(now_s),
+        max(each.confidence for each in alerts),
+        iso_utc(min(each.first_s for each in fire.incidents), "seconds"),
+        iso_utc(max(each.last_s for each in fire.incidents), "seconds"),
+        round(fix.lat_deg, 6) if fix else None,
+        round(fix.lon_deg, 6) if fix else None,
+        fix.alt_msl_m if fix else None,
+        round(fix.error_m, 1) if fix else None,
+        fix.method if fix else None,
+        alert.observer.lat_deg if alert.observer else None,
+        alert.observer.lon_deg if alert.observer else None,
+        alert.bearing_deg,
+        alert.bearing_error_deg,
+        range_from_m,
+        range_to_m,
+        " ".join(sorted({each.device_id for each in alerts})),
+        " ".join(sorted(f"{each.device_id}/{each.incident_id}" for each in alerts)),
+    )

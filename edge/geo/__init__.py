@@ -1,0 +1,1 @@
+"""From a box to a place on the earth. docs/geolocation.md fixes the frames, axes and heights."""
