@@ -9,12 +9,9 @@ import cv2
 import numpy as np
 
 from edge.cameras.frame import Frame
-from edge.config.schema import CameraConfig, Config
 from edge.inference.analysis import Analyser
 from edge.inference.backends import Backend
-from edge.pipeline import watch
-from edge.survey import open_survey
-from edge.telemetry.locator import Locator
+from edge.pipeline import replay_alone
 
 PAPER_FRAME_SIZES_HW = ((256, 400), (334, 500), (720, 1280), (2160, 3840))
 WARM_UP_FRAMES = 20
@@ -35,19 +32,16 @@ def at_size(pictures: Sequence[np.ndarray], frame_hw: tuple[int, int]) -> list[n
 
 def measure(backend: Backend, pictures: Sequence[np.ndarray], seconds: float) -> Speed:
     """Sustained FPS through the production pipeline, and the median latency of one frame alone."""
-    camera, analyse = CameraConfig(source="benchmark"), Analyser(backend)
+    analyse = Analyser(backend)
     finished_s: list[float] = []
 
     def frames() -> Iterator[Frame]:
         for index in count():
             if len(finished_s) > WARM_UP_FRAMES + 1 and finished_s[-1] - finished_s[WARM_UP_FRAMES] > seconds:
                 return
-            yield Frame(camera.id, index, pictures[index % len(pictures)], index / CAMERA_FPS)
+            yield Frame("main", index, pictures[index % len(pictures)], index / CAMERA_FPS)
 
-    config = Config(cameras=[camera])
-    for _ in watch(
-        config, open_survey(config), analyse, frames(), Locator(config, None, None, replay=True), replay=True
-    ):
+    for _ in replay_alone(analyse, frames()):
         finished_s.append(time.perf_counter())
     fps = (len(finished_s) - 1 - WARM_UP_FRAMES) / (finished_s[-1] - finished_s[WARM_UP_FRAMES])
 

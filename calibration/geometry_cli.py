@@ -23,7 +23,7 @@ from edge.config.schema import CameraConfig, Config, MavlinkConfig
 from edge.errors import UserError
 from edge.files import write_atomically
 from edge.geo.lens import read_lens
-from edge.options import EXISTING_FILE, EXISTING_FOLDER
+from edge.options import EXISTING_FILE, EXISTING_FOLDER, camera_option
 from edge.pictures import list_pictures, read_picture
 from edge.survey import open_survey
 from edge.telemetry.link import AutopilotLink
@@ -31,8 +31,6 @@ from edge.telemetry.logs import read_flight_log
 from edge.worker import Flag
 
 log = logging.getLogger(__name__)
-
-camera_option = click.option("--camera", "camera_id", help="Which of the config's cameras, if it has several.")
 
 
 @click.command()
@@ -55,7 +53,7 @@ def tower(landmarks: Path, picture: Path, config_file: Path, camera_id: str | No
     config, frame_hw = read_config(config_file), read_picture(picture).shape[:2]
     if config.site is None:
         raise UserError(f"{config_file}: has no site")
-    placer = open_survey(config).placers[_choose(config, camera_id).id]
+    placer = open_survey(config).placers[config.camera(camera_id).id]
     marks = read_landmarks(landmarks, config.site, frame_hw, placer.terrain)
     aim = solve_aim(marks, frame_hw, placer.optics.lens)
     for name, residual_deg in zip(marks.names, aim.residuals_deg, strict=True):
@@ -76,7 +74,7 @@ def latency(
 ) -> None:
     """Find a camera's delay while you turn the aircraft, or its gimbal, back and forth."""
     config = read_config(config_file) if config_file else Config()
-    camera = CameraConfig(source=source) if source else _choose(config, camera_id)
+    camera = CameraConfig(source=source) if source else config.camera(camera_id)
     if not (link_config := MavlinkConfig(url=mavlink) if mavlink else config.mavlink):
         raise UserError("give --mavlink, or a --config with a link")
     frames: Iterable[Frame]
@@ -96,11 +94,3 @@ def latency(
     click.echo(
         f"# correlation {correlation:.2f}, over {len(speeds)} frames\nlatency_ms: {np.round(1000 * latency_s):.0f}"
     )
-
-
-def _choose(config: Config, camera_id: str | None) -> CameraConfig:
-    chosen = [camera for camera in config.cameras if camera_id in (None, camera.id)]
-    if len(chosen) != 1:
-        names = ", ".join(camera.id for camera in config.cameras)
-        raise UserError(f"give --camera, one of {names}" if names else "no camera is given")
-    return chosen[0]

@@ -100,6 +100,10 @@ class Bundle:
     def model_id(self) -> str:
         return _sha256("".join(self.manifest.sha256.values()).encode())[:12]
 
+    @property
+    def thresholds_id(self) -> str:
+        return _sha256(self.manifest.thresholds.model_dump_json().encode())[:6]
+
     def __contains__(self, name: str) -> bool:
         return name in self.manifest.sha256
 

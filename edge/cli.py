@@ -20,6 +20,13 @@ SUBCOMMANDS = {
     "run": Subcommand("edge.commands.run", "Watch a camera, video or folder, and raise alerts."),
     "detect": Subcommand("edge.commands.detect", "Find fire and smoke boxes in pictures or video."),
     "demo": Subcommand("edge.commands.demo", "Fly a simulated drone past a fire, through the real pipeline."),
+    "init": Subcommand("firmware_configs.init", "Write a first config, from a few answers and what is attached."),
+    "doctor": Subcommand("edge.commands.doctor", "Check a site's cameras, autopilot, broker and board."),
+    "install": Subcommand("firmware_configs.cli", "Set up the service that starts at boot, or remove it."),
+    "kit": Subcommand("firmware_configs.cli", "Make a folder that installs on a board with no internet."),
+    "params": Subcommand("firmware_configs.params", "Write an autopilot's parameter file for the companion's port."),
+    "drill": Subcommand("edge.commands.drill", "Prove a site's wiring with a rendered fire."),
+    "model": Subcommand("edge.commands.model", "Show, replace or roll back a site's model."),
     "fleet": Subcommand("edge.commands.fleet", "Show every device's fires on one map, and export them."),
     "teach": Subcommand("edge.commands.teach", "Teach a site its own false alarms, or its own smoke."),
     "explain": Subcommand("training.verifier.explain", "Draw what the verifier looked at in a picture."),
@@ -35,6 +42,7 @@ SUBCOMMANDS = {
 EXTRA_BY_MODULE = {
     **dict.fromkeys(["torch", "faster_coco_eval", "huggingface_hub", "matplotlib", "onnxscript"], "train"),
     "onnxruntime": "onnxruntime",
+    "uv": "kit",
 }
 
 
@@ -66,7 +74,7 @@ def main() -> None:
         # Any user can read a process's command line.
         setproctitle(" ".join(["emberwatch", *map(redact, sys.argv[1:])]))
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
-    for package in ("edge", "calibration", "training", "convert", "benchmarks"):
+    for package in ("edge", "calibration", "training", "convert", "benchmarks", "firmware_configs"):
         logging.getLogger(package).setLevel(logging.INFO)
     try:
         sys.exit(emberwatch.main(prog_name="emberwatch", standalone_mode=False))

@@ -1,10 +1,14 @@
 """Command-line options and types that several commands share."""
 
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
+from typing import Any
 
 import click
 
+from edge.config.reading import read_config
+from edge.config.schema import Config
 from edge.profiles import PROFILES
 
 Command = Callable[..., None]
@@ -26,9 +30,12 @@ def together(*options: Callable[[Command], Command]) -> Callable[[Command], Comm
     return apply
 
 
-config_option = click.option("--config", "config_file", type=EXISTING_FILE, help="A YAML file. Flags override it.")
+config_option = click.option(
+    "--config", "config_file", type=EXISTING_FILE, envvar="EMBERWATCH_CONFIG", help="A YAML file. Flags override it."
+)
 mqtt_option = click.option("--mqtt", metavar="URL", help="mqtt://HOST:PORT or mqtts://HOST:PORT.")
 state_option = click.option("--state-dir", type=OUTPUT_FOLDER, help="Where what must outlast a restart is kept.")
+camera_option = click.option("--camera", "camera_id", help="Which of the config's cameras, if it has several.")
 bundle_option = click.option("--bundle", type=EXISTING_FOLDER, help="A model bundle.  [default: the bundled model]")
 profile_option = click.option(
     "--profile",
@@ -54,3 +61,16 @@ data_options = together(
     click.option("--data", type=EXISTING_PATH, required=True, help="A YOLO data.yaml, or a data set's folder."),
     names_option,
 )
+
+
+def site_options(command: Command) -> Command:
+    """--config and --state-dir, given to the command as one `config`."""
+
+    @config_option
+    @state_option
+    @wraps(command)
+    def with_config(config_file: Path | None, state_dir: Path | None, **options: Any) -> None:
+        config = read_config(config_file) if config_file else Config()
+        command(config=config.model_copy(update={"state_dir": state_dir or config.state_dir}), **options)
+
+    return with_config

@@ -1,6 +1,6 @@
 """Frames in, alerts out. `run`, `demo`, `eval` and `bench` all go through here."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from edge.alerts.message import AlertWriter
@@ -8,9 +8,8 @@ from edge.cameras.frame import Frame
 from edge.config.schema import CameraConfig, Config
 from edge.inference.analysis import Analyser, map_in_order
 from edge.inference.findings import Finding
-from edge.survey import Survey
-from edge.telemetry.locator import Capture
-from edge.tracking.alignment import Alignment
+from edge.survey import Survey, open_survey
+from edge.telemetry.locator import Capture, Locator
 from edge.tracking.fires import Fires, Report
 from edge.tracking.flicker import Flicker
 from edge.tracking.framing import Follower, Observation
@@ -28,16 +27,17 @@ def observe(
     analyse: Analyser,
     cameras: Sequence[CameraConfig],
     frames: Iterable[Frame],
-    alignments: Mapping[str, Alignment] = {},
+    survey: Survey | None = None,
     *,
     live: bool = False,
 ) -> Iterator[Observation]:
     """All that needs the pixels. What follows is arithmetic, which can be replayed under other thresholds."""
-    profile = analyse.backend.profile
+    profile, survey = analyse.backend.profile, survey or Survey({})
     followers: dict[str, Follower] = {
         each.id: FixedViews() if profile.has_fixed_views else MovingCamera(profile.close_after_s) for each in cameras
     }
-    screens, flickers = {each.id: Screen(each) for each in cameras}, {each.id: Flicker() for each in cameras}
+    screens = {each.id: Screen(each, survey.drawn_zones) for each in cameras}
+    alignments, flickers = survey.alignments, {each.id: Flicker() for each in cameras}
     for frame, findings in map_in_order(lambda frame: analyse(frame.image_bgr), frames, live=live):
         name = frame.camera_id
         seen = followers[name](frame, findings)
@@ -54,8 +54,9 @@ def watch(
     replay: bool,
     drill: bool = False,
     remember: Remember | None = None,
+    latest: dict[str, Observation] | None = None,
 ) -> Iterator[list[tuple[Alert, Report]]]:
-    """Yields once for each frame, with the alerts that it raised."""
+    """Yields once for each frame, with the alerts that it raised. `latest` is kept filled, by camera."""
     profile, bundle = analyse.backend.profile, analyse.backend.bundle
     by_camera = {
         name: (
@@ -65,7 +66,9 @@ def watch(
         )
         for name, placer in survey.placers.items()
     }
-    for seen in observe(analyse, config.cameras, frames, survey.alignments, live=not replay):
+    for seen in observe(analyse, config.cameras, frames, survey, live=not replay):
+        if latest is not None:
+            latest[seen.frame.camera_id] = seen
         tracker, fires, write = by_camera[seen.frame.camera_id]
         events = tracker.observe(seen, locate(seen.frame))
         reports = fires.observe(events, {each.number: each.last for each in tracker.in_sight})
@@ -73,3 +76,9 @@ def watch(
         if remember:
             for incident in tracker.in_sight:
                 remember(write.incident_id(fires.open[incident.number].number), seen.frame, incident.findings)
+
+
+def replay_alone(analyse: Analyser, frames: Iterable[Frame]) -> Iterator[list[tuple[Alert, Report]]]:
+    """`watch` with no site, for checks and benchmarks. The frames are of the camera `main`."""
+    config = Config(cameras=[CameraConfig(source="recording")])
+    return watch(config, open_survey(config), analyse, frames, Locator(config, None, None, replay=True), replay=True)

@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,7 +11,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from edge.config.schema import CameraConfig, Config
+from edge.config.schema import CameraConfig, Config, Polygon
 from edge.errors import UserError
 from edge.files import write_atomically
 from edge.geo.lens import read_lens
@@ -32,9 +32,10 @@ class Survey:
 
     placers: Mapping[str, Placer]
     alignments: Mapping[str, Alignment] = field(default_factory=dict)
+    drawn_zones: Mapping[str, Sequence[Polygon]] = field(default_factory=dict)
 
 
-def open_survey(config: Config, state_dir: Path | None = None) -> Survey:
+def open_survey(config: Config, state_dir: Path | None = None, zones: Mapping[str, Sequence[Polygon]] = {}) -> Survey:
     terrain = None
     if config.terrain:
         from edge.geo.terrain import Terrain
@@ -47,15 +48,15 @@ def open_survey(config: Config, state_dir: Path | None = None) -> Survey:
     placers = {
         each.id: Placer(Optics(each, read_lens(each.lens) if each.lens else None), terrain) for each in config.cameras
     }
-    aimed = [each for each in config.cameras if each.mount or each.exclude]
     if not (state_dir and PROFILES[config.profile].has_fixed_views):
-        return Survey(placers)
-    return Survey(placers, {each.id: _alignment(each, state_dir / VIEWS_FOLDER) for each in aimed})
+        return Survey(placers, {}, zones)
+    aimed = [each for each in config.cameras if each.mount or each.exclude]
+    return Survey(placers, {each.id: _alignment(each, state_dir / VIEWS_FOLDER) for each in aimed}, zones)
 
 
 def _alignment(camera: CameraConfig, folder: Path) -> Alignment:
     # Named for the aim, so that a new survey takes a new reference.
-    aim = f"{camera.mount and (camera.mount.yaw_deg, camera.mount.pitch_deg, camera.mount.roll_deg)} {camera.exclude}"
+    aim = str((mount.yaw_deg, mount.pitch_deg, mount.roll_deg) if (mount := camera.mount) else camera.exclude)
     path, reference = folder / f"{camera.id}.{hashlib.sha256(aim.encode()).hexdigest()[:8]}.png", None
     with suppress(OSError, UserError):
         reference = read_picture(path)[..., 0]

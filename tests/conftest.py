@@ -5,8 +5,9 @@ import cv2
 import pytest
 from hypothesis import settings
 
-from benchmarks.faults.servers import Mosquitto
+from benchmarks.faults.servers import Mosquitto, RtspCamera
 from edge.simulation.scene import sample_frames
+from tests.films import LANDSCAPE
 from tests.helpers import ROOT, write_video
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -33,6 +34,13 @@ def mosquitto(tmp_path):
     broker = Mosquitto(tmp_path)
     yield broker
     broker.stop()
+
+
+@pytest.fixture
+def camera(tmp_path):
+    """A real RTSP camera that looks at a rendered forest with no fire."""
+    with RtspCamera(tmp_path).show(LANDSCAPE) as running:
+        yield running
 
 
 @pytest.fixture(scope="session")

@@ -63,4 +63,12 @@ def tlog_bytes(*timed_packets):
     return b"".join(round((1.7e9 + clock_s) * 1e6).to_bytes(8, "big") + data for clock_s, data in timed_packets)
 
 
+def self_signed(tmp_path, *launcher):
+    key, certificate = tmp_path / "key.pem", tmp_path / "cert.pem"
+    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test"]
+    names = ["-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run([*launcher, *request, *names, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    return key, certificate
+
+
 GROUND_STATION = packet(heartbeat(mavlink.MAV_TYPE_GCS, mavlink.MAV_AUTOPILOT_INVALID), 255, 190)

@@ -18,6 +18,7 @@ MAY_IMPORT = {
     "edge": set(),
     "calibration": {"edge"},
     "training": {"edge"},
+    "firmware_configs": {"edge"},
     "convert": {"edge", "calibration", "training"},
     "benchmarks": {"edge", "calibration", "training", "convert"},
 }

@@ -16,7 +16,8 @@ from benchmarks.faults.servers import Link, Mosquitto, RtspCamera
 from edge.alerts.outbox import Message, Outbox
 from edge.cameras.frame import Frame
 from edge.config.schema import CameraConfig, Config, MqttConfig
-from edge.service import alerts_topic, serve
+from edge.outlet import alerts_topic
+from edge.service import serve
 from edge.simulation.scene import sample_frames
 from edge.worker import wait_for
 

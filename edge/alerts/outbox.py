@@ -104,6 +104,10 @@ class Outbox:
     def put_back(self, refused: Sequence[Stored]) -> None:
         self._change("UPDATE messages SET refusals = refusals + 1 WHERE id = ?", refused)
 
+    def __contains__(self, message: Message) -> bool:
+        query = "SELECT 1 FROM messages WHERE kind = ? AND payload = ? ORDER BY id DESC"
+        return self._run(lambda db: db.execute(query, [message.kind, message.payload]).fetchone() is not None)
+
     def __len__(self) -> int:
         return self._value("SELECT count(*) FROM messages")
 

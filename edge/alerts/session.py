@@ -23,6 +23,7 @@ POLL_S = 0.05
 FIRST_RETRY_S, LONGEST_RETRY_S = 0.5, 5.0
 SESSION_EXPIRY_S = 7 * 86_400
 CONNACK = 0
+CONNECTING = "connecting"
 CERTIFICATE_DATE_CODES = (9, 10)
 
 
@@ -35,7 +36,7 @@ class Session(Worker):
         self._replies: dict[int, ReasonCode] = {}
         self._retry_s = FIRST_RETRY_S
         # Why there is no connection.
-        self.problem: str | None = "connecting"
+        self.problem: str | None = CONNECTING
 
     def prepare(self, client: mqtt.Client) -> None:
         """Before connecting."""

@@ -20,7 +20,8 @@ from edge.config.schema import CameraConfig, Config, MavlinkConfig, MqttConfig
 from edge.errors import UserError
 from edge.files import write_atomically
 from edge.geo.earth import WGS84
-from edge.service import alerts_topic, serve
+from edge.outlet import alerts_topic
+from edge.service import serve
 from edge.simulation import flight
 from edge.simulation.autopilot import SimulatedAutopilot
 from edge.simulation.broker import EmbeddedBroker, free_port

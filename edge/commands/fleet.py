@@ -10,7 +10,6 @@ from pathlib import Path
 import click
 
 from edge.alerts.broker import Broker
-from edge.config.reading import read_config
 from edge.config.schema import Config
 from edge.errors import UserError
 from edge.files import sole_use_of
@@ -19,7 +18,7 @@ from edge.fleet.board import PAGE, Board
 from edge.fleet.outlets import ExportFolder, TakSender
 from edge.fleet.store import FleetStore
 from edge.fleet.subscriber import Subscriber
-from edge.options import EXISTING_FILE, OUTPUT_FOLDER, config_option, mqtt_option, state_option
+from edge.options import EXISTING_FILE, OUTPUT_FOLDER, mqtt_option, site_options
 from edge.web import WebServer
 from edge.worker import Flag
 
@@ -30,8 +29,7 @@ TOKEN_VARIABLE = "EMBERWATCH_FLEET_TOKEN"
 
 @click.command()
 @mqtt_option
-@config_option
-@state_option
+@site_options
 @click.option("--listen", default="127.0.0.1:8750", help=f"The map's address. Off loopback, set {TOKEN_VARIABLE}.")
 @click.option("--out", type=OUTPUT_FOLDER, help="For GeoJSON, CSV, CAP and CoT.  [default: in the state folder]")
 @click.option("--tak", metavar="URL", help="Send Cursor-on-Target to tcp://HOST:PORT or udp://HOST:PORT.")
@@ -42,8 +40,7 @@ TOKEN_VARIABLE = "EMBERWATCH_FLEET_TOKEN"
 )
 def fleet(
     mqtt: str | None,
-    config_file: Path | None,
-    state_dir: Path | None,
+    config: Config,
     listen: str,
     out: Path | None,
     tak: str | None,
@@ -52,7 +49,6 @@ def fleet(
     hours: float,
 ) -> None:
     """Show every device's fires and health on one map, and write them out for agencies."""
-    config = read_config(config_file) if config_file else Config()
     if not (mqtt_config := config.mqtt_at(mqtt)):
         raise UserError("give --mqtt, or a --config with a broker")
     if sender is not None and not re.fullmatch(r"[\w.@:/+-]{1,200}", sender):
@@ -60,7 +56,7 @@ def fleet(
     broker, tak_sender = Broker.from_config(mqtt_config), TakSender(tak) if tak else None
     lines, stop = read_basemap(basemap) if basemap else b"[]", Flag()
     # A folder of its own, so that a device's service can run beside it.
-    folder = (state_dir or config.state_folder) / "fleet"
+    folder = config.state_folder / "fleet"
     with ExitStack() as stack:
         stack.enter_context(sole_use_of(folder))
         store = stack.enter_context(closing(FleetStore(folder)))

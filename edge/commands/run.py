@@ -1,6 +1,7 @@
 """`emberwatch run`."""
 
 import heapq
+import logging
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -11,27 +12,27 @@ from edge.cameras.frame import Frame
 from edge.cameras.live import LiveCameras
 from edge.cameras.recordings import open_recording
 from edge.cameras.sources import is_live
-from edge.config.reading import read_config
 from edge.config.schema import CameraConfig, Config, MavlinkConfig
 from edge.errors import UserError
-from edge.options import config_option, model_options, mqtt_option, state_option
+from edge.model_shelf import ModelChanged
+from edge.options import model_options, mqtt_option, site_options
 from edge.profiles import PROFILES
 from edge.worker import Flag
+
+log = logging.getLogger(__name__)
 
 
 @click.command()
 @click.argument("source", required=False)
-@config_option
+@site_options
 @click.option("--mavlink", metavar="URL", help="udpin|udpout|tcp:HOST:PORT, /dev/DEVICE,BAUD, a .tlog or a .srt.")
 @mqtt_option
-@state_option
 @model_options
 def run(
     source: str | None,
-    config_file: Path | None,
+    config: Config,
     mavlink: str | None,
     mqtt: str | None,
-    state_dir: Path | None,
     profile: str | None,
     **model_flags: Any,
 ) -> None:
@@ -42,12 +43,10 @@ def run(
     """
     if "" in (source, mavlink, mqtt):
         raise UserError("SOURCE, --mavlink or --mqtt is empty")
-    config = read_config(config_file) if config_file else Config()
     overrides = {
         "cameras": source and [_with_source(config.cameras, source)],
         "mavlink": mavlink and (config.mavlink or MavlinkConfig(url=mavlink)).model_copy(update={"url": mavlink}),
         "mqtt": config.mqtt_at(mqtt),
-        "state_dir": state_dir,
         "profile": profile,
         "model": config.model.overridden(model_flags),
     }
@@ -60,21 +59,29 @@ def run(
             else "nothing to watch: give a SOURCE, or a --config with cameras"
         )
 
+    while True:
+        try:
+            return _watch(config, replay=kinds == {False}, must_start=bool(source), shelved=not model_flags["bundle"])
+        except ModelChanged:
+            log.info("starting again, with another model")
+
+
+def _watch(config: Config, *, replay: bool, must_start: bool, shelved: bool) -> None:
     stop = Flag()
     frames: Iterable[Frame]
-    if kinds == {True}:
-        frames = LiveCameras(config.cameras, stop, must_start=bool(source))
-    else:
+    if replay:
         interval_s = PROFILES[config.profile].folder_interval_s
         recordings = [
             open_recording(Path(each.source), each.id, each.interval_s or interval_s) for each in config.cameras
         ]
         frames = heapq.merge(*recordings, key=lambda frame: frame.clock_s)
+    else:
+        frames = LiveCameras(config.cameras, stop, must_start=must_start)
     stop.set_on_signal()
     # Imported last, so that bad input is refused without waiting for the runtime to load.
     from edge.service import serve
 
-    serve(config, frames, click.echo, replay=kinds == {False}, stop=stop)
+    serve(config, frames, click.echo, replay=replay, stop=stop, shelved=shelved)
 
 
 def _with_source(cameras: list[CameraConfig], source: str) -> CameraConfig:

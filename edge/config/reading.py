@@ -24,8 +24,13 @@ def read_config(path: Path) -> Config:
     return read_yaml(path, Config, path.parent)
 
 
+def unexpanded(text: str) -> str:
+    """How to write a text so that it is read back as it is."""
+    return text.replace("${", "$${")
+
+
 def read_yaml(path: Path, schema: type[Schema], paths_from: Path) -> Schema:
-    """Relative paths in the file start from `paths_from`, and ${NAME} is that environment variable."""
+    """Relative paths start from `paths_from`. ${NAME} is that environment variable, and $${ is a plain ${."""
     with path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
@@ -79,7 +84,7 @@ def _plain(node: yaml.Node, location: Location, lines: dict[Location, int], path
         if node.tag.endswith(":null"):
             return None
         try:
-            return re.sub(r"\$\{(\w+)\}", lambda name: os.environ[name[1]], node.value)
+            return re.sub(r"\$\{(\w+)\}|\$(\$\{)", lambda name: name[2] or os.environ[name[1]], node.value)
         except KeyError as error:
             raise UserError(f"{path}:{lines[location]}: the environment variable {error} is not set") from None
     is_list = isinstance(node, yaml.SequenceNode)

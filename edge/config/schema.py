@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
 
 from edge.bundle import DEFAULT_BUNDLE
+from edge.errors import UserError
 from edge.files import user_folder
 
 MAX_CAMERAS = 64
@@ -30,6 +31,10 @@ def _beside_config_unless_address(text: str, info: ValidationInfo) -> str:
 
 def _lower(value: Any) -> Any:
     return value.lower() if isinstance(value, str) else value
+
+
+def _secret(text: str | None, path: Path | None) -> str | None:
+    return path.read_text("utf-8-sig", "replace").rstrip("\r\n") if path else text
 
 
 Name = Annotated[str, AfterValidator(_topic_safe)]
@@ -62,9 +67,7 @@ class Login(Section):
     ca_file: FilePath | None = None
 
     def read_password(self) -> str | None:
-        if self.password_file:
-            return self.password_file.read_text("utf-8-sig", "replace").rstrip("\r\n")
-        return self.password
+        return _secret(self.password, self.password_file)
 
 
 class CameraConfig(Login):
@@ -101,6 +104,15 @@ class MqttConfig(Login):
     key_file: FilePath | None = None
 
 
+class ConsoleConfig(Section):
+    listen: str = "127.0.0.1:8751"
+    token: str | None = Field(default=None, repr=False)
+    token_file: FilePath | None = None
+
+    def read_token(self) -> str | None:
+        return _secret(self.token, self.token_file)
+
+
 class ModelConfig(Section):
     bundle: FilePath = DEFAULT_BUNDLE
     backend: Annotated[Literal["auto", "tensorrt", "openvino", "onnxruntime"], AnyCase] = "auto"
@@ -119,6 +131,7 @@ class Config(Section):
     mavlink: MavlinkConfig | None = None
     terrain: FilePath | None = None
     mqtt: MqttConfig | None = None
+    console: ConsoleConfig | None = None
     model: ModelConfig = ModelConfig()
     state_dir: FilePath | None = None
     outbox_mb: float = Field(default=200, gt=0)
@@ -126,6 +139,14 @@ class Config(Section):
     @property
     def state_folder(self) -> Path:
         return self.state_dir or user_folder("XDG_STATE_HOME", ".local/state")
+
+    def camera(self, camera_id: str | None) -> CameraConfig:
+        """With no id, the only one."""
+        chosen = [camera for camera in self.cameras if camera_id in (None, camera.id)]
+        if len(chosen) != 1:
+            names = ", ".join(camera.id for camera in self.cameras)
+            raise UserError(f"give --camera, one of {names}" if names else "no camera is given: use --config")
+        return chosen[0]
 
     def mqtt_at(self, url: str | None) -> MqttConfig | None:
         """A URL from the command line keeps the file's login and certificates."""

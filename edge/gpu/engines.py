@@ -78,10 +78,9 @@ class Engines:
         return GpuVision(import_tensorrt((self.record.library,)), open_cuda(), self.plans, long_side_px)
 
     def require_fit(self, folder: Path, bundle: Bundle, long_side_px: int) -> None:
-        record, trt = self.record, import_tensorrt((self.record.library,))
-        if record.model != bundle.model_id:
+        if (record := self.record).model != bundle.model_id:
             raise GpuError(f"{folder}: the engines are of model {record.model}, not {bundle.model_id}")
-        if record.version != trt.__version__:
+        if record.version != (trt := import_tensorrt((record.library,))).__version__:
             raise GpuError(f"{folder}: the engines are for {record.library} {record.version}, not {trt.__version__}")
         if record.long_side_px < long_side_px:
             raise GpuError(f"{folder}: the engines take at most {record.long_side_px} px, not {long_side_px}")

@@ -22,6 +22,23 @@ def board_status() -> dict[str, Any]:
     }
 
 
+def jetpack_release(root: Path | None = None) -> tuple[int, int] | None:
+    """Jetson Linux's version, such as (36, 4). None on any other machine."""
+    found = re.search(r"R(\d+) .*?REVISION: (\d+)", _text((root or ROOT) / "etc/nv_tegra_release"))
+    return (int(found[1]), int(found[2])) if found else None
+
+
+def power_mode_names(root: Path | None = None) -> dict[int, str]:
+    found = re.findall(
+        r"^< *POWER_MODEL +ID=(\d+) +NAME=(\w+)", _text((root or ROOT) / "etc/nvpmodel.conf"), re.MULTILINE
+    )
+    return {int(number): name for number, name in found}
+
+
+def _text(path: Path) -> str:
+    return path.read_text(errors="replace") if path.is_file() else ""
+
+
 def _numbers(pattern: str) -> Iterator[int]:
     for path in ROOT.glob(pattern):
         # A sensor that is powered down fails its read, or gives None.

@@ -39,6 +39,7 @@ class CameraReporter:
             "fps": round((camera.taken_count - since_count) / max(now_s - since_s, 1.0), 2),
             "frame_age_s": age_s and round(max(age_s, 0.0), 2),
             "longest_gap_s": round(camera.longest_gap_s, 2),
+            "size_px": newest and newest.size_hw[::-1],
             "frames": camera.taken_count,
             "dropped": camera.decoded_count - camera.taken_count,
         }

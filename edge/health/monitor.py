@@ -56,6 +56,7 @@ class Monitor(Worker):
         self._parts, self._watchdog, self._publish = parts, watchdog, publish
         self._started_s = time.monotonic()
         self._reporters = [CameraReporter(camera, self._started_s) for camera in parts.live.cameras]
+        self.latest: dict[str, Any] = {}
         self._logged: dict[str, tuple[str, float]] = {}
 
     def work(self) -> None:
@@ -66,6 +67,7 @@ class Monitor(Worker):
             health = self._health(now_s)
             self._shed_heat(health["temperature_c"])
             problems = self._problems(health, now_s)
+            self.latest = {"problems": [f"{part}: {text}" for part, text in problems.items()], **health}
             self._tell(problems, now_s)
             if "pipeline" not in problems:
                 self._watchdog.feed()
@@ -78,7 +80,7 @@ class Monitor(Worker):
                 health["gps"] and health["gps"]["state"],
             )
             if states != reported or now_s >= due_s:
-                self._publish({"problems": [f"{part}: {text}" for part, text in problems.items()], **health})
+                self._publish(self.latest)
                 reported, due_s = states, now_s + REPORT_EVERY_S
             self.stopping.wait(POLL_S)
 

@@ -25,7 +25,6 @@ class Watchdog:
     def __exit__(self, *exception: object) -> None:
         signal.alarm(0)
         faulthandler.unregister(signal.SIGALRM)
-        _tell_systemd("STOPPING=1")
 
 
 def _tell_systemd(text: str) -> None:

@@ -1,6 +1,7 @@
 """Keeping a running service's verifier in step with the store, and keeping crops of its incidents."""
 
 import logging
+import re
 from collections import deque
 from collections.abc import Sequence
 from functools import cached_property
@@ -13,8 +14,9 @@ from edge.inference.cpu import OpenVinoRunner
 from edge.inference.findings import Finding
 from edge.inference.verifier import Taught
 from edge.inference.vision import Infer
-from edge.lessons.lesson import Example
-from edge.lessons.store import LessonStore
+from edge.lessons.lesson import Example, Lesson
+from edge.lessons.store import Entry, LessonStore
+from edge.lessons.teaching import require_safe
 from edge.worker import Worker
 
 log = logging.getLogger(__name__)
@@ -30,7 +32,7 @@ class LessonKeeper(Worker):
 
     def __init__(self, store: LessonStore, analyser: Analyser):
         super().__init__("lesson keeper")
-        self._store, self._analyser = store, analyser
+        self.store, self._analyser = store, analyser
         self._taught: dict[int, Taught] = {}
         self._unsaved: deque[tuple[str, Example]] = deque(maxlen=MAX_REMEMBERED_INCIDENTS)
         # By incident: when its next example is due, and the gap that follows.
@@ -42,16 +44,31 @@ class LessonKeeper(Worker):
         return OpenVinoRunner(self._analyser.backend.bundle.read(graph_file("verifier", "fp32")))
 
     def load(self) -> None:
-        entries = self._store.entries()
+        entries = self.store.entries()
         if [entry.id for entry in entries] == list(self._taught):
             return
         known, self._taught = self._taught, {}
         for entry in entries:
             if entry.id in known:
                 self._taught[entry.id] = known[entry.id]
-            elif (lesson := self._store.lesson(entry)).examples:
+            elif (lesson := self.store.lesson(entry)).examples:
                 self._taught[entry.id] = lesson.embedded(self.embed)
         self._analyser.verifier = self._analyser.verifier.taught(list(self._taught.values()))
+
+    def teach(self, name: str, examples: Sequence[Example], incident_ids: Sequence[str]) -> Entry:
+        if not re.fullmatch(r"[^\W\d][\w-]{0,63}", name := name.lower()):
+            raise UserError(
+                f"'{name}' is no lesson name: start with a letter, then use up to 63 letters, digits, - or _"
+            )
+        for incident_id in incident_ids:
+            if not (remembered := self.store.incident(incident_id)):
+                raise UserError(
+                    f"{self.store.path}: has no incident {incident_id}; give the --state-dir or --config of its run"
+                )
+            examples = [*examples, *remembered]
+        lesson = Lesson(name, examples)
+        require_safe(lesson, lesson.embedded(self.embed), self._analyser.verifier)
+        return self.store.add(lesson)
 
     def remember(self, incident_id: str, frame: Frame, findings: Sequence[Finding]) -> None:
         due_s, gap_s = self._due.pop(incident_id, (frame.clock_s, FIRST_GAP_S))
@@ -78,11 +95,11 @@ class LessonKeeper(Worker):
         try:
             self.load()
             while self._unsaved:
-                self._store.remember(*self._unsaved.popleft())
+                self.store.remember(*self._unsaved.popleft())
         except UserError as error:
             if str(error) != self._last_problem:
                 log.error("%s; watching goes on, but teaching will not work", error)
             self._last_problem = str(error)
         if self._analyser.verifier is not verifier:
             names = ", ".join(dict.fromkeys(each.name for each in self._taught.values()))
-            log.info("lessons from %s: %s", self._store.path, names or "none")
+            log.info("lessons from %s: %s", self.store.path, names or "none")

@@ -62,17 +62,20 @@ class LessonStore:
         """It has no examples if it has been undone meanwhile."""
         return Lesson(entry.name, self._examples("lesson_id", entry.id))
 
-    def add(self, lesson: Lesson) -> int:
+    def add(self, lesson: Lesson) -> Entry:
         with self._open(writing=True) as db:
             taught_at = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
             added = db.execute("INSERT INTO lessons (name, taught_at) VALUES (?, ?)", [lesson.name, taught_at])
             _insert(db, added.lastrowid, None, lesson.examples)
-            return added.lastrowid or 0
+            return Entry(added.lastrowid or 0, lesson.name, taught_at, len(lesson.examples))
 
-    def remove(self, entry: Entry) -> None:
+    def undo(self, name_or_number: str) -> list[Entry]:
+        if not (entries := [each for each in self.entries() if name_or_number in (each.name, str(each.id))]):
+            raise UserError(f"{self.path}: has no lesson '{name_or_number}'; --list shows those that it has")
         with self._open(writing=True) as db:
-            db.execute("DELETE FROM lessons WHERE id = ?", [entry.id])
-            db.execute("DELETE FROM examples WHERE lesson_id = ?", [entry.id])
+            db.executemany("DELETE FROM lessons WHERE id = ?", [[each.id] for each in entries])
+            db.executemany("DELETE FROM examples WHERE lesson_id = ?", [[each.id] for each in entries])
+        return entries
 
     def incident(self, incident_id: str) -> list[Example]:
         return self._examples("incident_id", incident_id)

@@ -12,6 +12,7 @@ import numpy as np
 
 from edge.config.schema import MavlinkConfig
 from edge.telemetry.dialect import Codec, mavlink, read_signing_key
+from edge.telemetry.gimbal import GIMBAL_MESSAGES
 from edge.telemetry.ports import Port, port_opener
 from edge.telemetry.pose import Pose
 from edge.telemetry.track import is_autopilot_heartbeat, is_of_vehicle, sender
@@ -33,6 +34,11 @@ ARDUPILOT_RATES_HZ = RATES_HZ | {mavlink.MAVLINK_MSG_ID_EKF_STATUS_REPORT: 2}
 # Not every vehicle has these. Until one is heard, it is asked for only once in this many checks.
 OPTIONAL_IDS = (mavlink.MAVLINK_MSG_ID_GIMBAL_DEVICE_ATTITUDE_STATUS, mavlink.MAVLINK_MSG_ID_CAMERA_FOV_STATUS)
 OPTIONAL_CHECKS = 60
+REPORTED_IDS = {
+    "position": [mavlink.MAVLINK_MSG_ID_GLOBAL_POSITION_INT],
+    "attitude": [mavlink.MAVLINK_MSG_ID_ATTITUDE],
+    "gimbal": [getattr(mavlink, f"MAVLINK_MSG_ID_{kind}") for kind in GIMBAL_MESSAGES],
+}
 HEARTBEAT_PERIOD_S = 1.0
 RATE_CHECK_PERIOD_S = 5.0
 REOPEN_AFTER_S = 1.0
@@ -53,6 +59,7 @@ class AutopilotLink(Worker):
         self._autopilot: tuple[int, int] | None = None
         self._rates_hz, self._rate_checks = RATES_HZ, 0
         self._heard_ids: set[int] = set()
+        self._heard_hz: dict[str, float] | None = None
         self._counts: Counter[str] = Counter(bytes=0, messages=0, bad_messages=0, bad_signatures=0)
         self._port_problem: str | None = None
         self._other_vehicle: int | None = None
@@ -92,9 +99,13 @@ class AutopilotLink(Worker):
             state, detail = "no-autopilot", "its messages are not signed with this key"
         elif counts["bytes"] and not counts["messages"]:
             state, detail = "no-autopilot", "bytes arrive but no MAVLink: check the baud rate, or try a USB adapter"
+        elif not counts["bytes"]:
+            state, detail = "no-autopilot", "the port is silent"
         else:
             state, detail = "no-autopilot", "no autopilot's heartbeat is heard"
-        return {"state": state, "detail": detail, "system_id": self._autopilot and self._autopilot[0], **counts}
+        is_armed = not self.is_disarmed() if self._vehicle.is_heard(now_s) else None
+        facts = {"system_id": self._autopilot and self._autopilot[0], "armed": is_armed, "rates_hz": self._heard_hz}
+        return {"state": state, "detail": detail, **facts, **counts}
 
     def work(self) -> None:
         while not self.stopping.is_set:
@@ -154,6 +165,10 @@ class AutopilotLink(Worker):
     def _request_rates(self, autopilot: tuple[int, int], received: Counter[int]) -> None:
         """Asked again whenever a rate is low, since a reboot or a ground station undoes the request."""
         self._heard_ids |= received.keys()
+        if self._rate_checks:
+            self._heard_hz = {
+                name: max(received[each] for each in ids) / RATE_CHECK_PERIOD_S for name, ids in REPORTED_IDS.items()
+            }
         self._rate_checks += 1
         for message_id, rate_hz in self._rates_hz.items():
             is_absent = message_id in OPTIONAL_IDS and message_id not in self._heard_ids

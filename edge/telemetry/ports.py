@@ -74,9 +74,7 @@ class SerialPort:
         try:
             self._serial = serial.Serial(device, baud, timeout=READ_TIMEOUT_S, write_timeout=1)
         except (serial.SerialException, ValueError) as error:
-            # A board's UART changes its name from one JetPack to the next.
-            found = sorted({*(each.device for each in comports()), *map(str, Path("/dev").glob("ttyTHS*"))})
-            raise OSError(f"{error}; serial ports here: {', '.join(found) or 'none'}") from error
+            raise OSError(f"{error}; serial ports here: {', '.join(serial_ports()) or 'none'}") from error
 
     def keep_peer(self) -> None:
         """A cable has one peer."""
@@ -89,6 +87,12 @@ class SerialPort:
 
     def close(self) -> None:
         self._serial.close()
+
+
+def serial_ports() -> list[str]:
+    """Those whose names last come first. A board's UART changes its name from one JetPack to the next."""
+    named = [str(path) for pattern in ("serial/by-id/*", "ttyTHS*") for path in sorted(Path("/dev").glob(pattern))]
+    return list(dict.fromkeys([*named, *(each.device for each in comports())]))
 
 
 def port_opener(url: str) -> Callable[[], Port]:

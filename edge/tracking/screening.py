@@ -1,13 +1,13 @@
 """Boxes that a camera's settings, or the dark, rule out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import cv2
 import numpy as np
 
 from edge.cameras.condition import NIGHT_LEVEL, is_monochrome, sample_of
-from edge.config.schema import CameraConfig
+from edge.config.schema import CameraConfig, Polygon
 from edge.inference.anchors import SMOKE
 from edge.inference.findings import Finding
 from edge.inference.preprocess import crop_box
@@ -19,15 +19,20 @@ EXCLUDED_SHARE = 0.8
 
 
 class Screen:
-    def __init__(self, camera: CameraConfig):
-        self._flame_only_at_night = camera.night == "flame-only"
-        self._mask = np.zeros((MASK_PX, MASK_PX), np.uint8) if camera.exclude else None
-        for polygon in camera.exclude:
-            cv2.fillPoly(self._mask, [(np.array(polygon) * MASK_PX).round().astype(np.int32)], 1)  # type: ignore[arg-type]
+    """`drawn` may change at any time."""
+
+    def __init__(self, camera: CameraConfig, drawn: Mapping[str, Sequence[Polygon]] = {}):
+        self._camera, self._drawn, self._flame_only_at_night = camera, drawn, camera.night == "flame-only"
+        self._polygons: list[Polygon] = []
+        self._mask = np.zeros((MASK_PX, MASK_PX), np.uint8)
 
     def __call__(self, seen: Observation) -> Observation:
         findings, image_bgr = seen.findings, seen.frame.image_bgr
-        if self._mask is not None:
+        if (polygons := [*self._camera.exclude, *self._drawn.get(self._camera.id, ())]) != self._polygons:
+            self._polygons, self._mask[:] = polygons, 0
+            for polygon in polygons:
+                cv2.fillPoly(self._mask, [(np.array(polygon) * MASK_PX).round().astype(np.int32)], 1)
+        if polygons:
             findings = [each for each in findings if not _is_inside(each, self._mask, seen)]
         if any(each.label == SMOKE for each in findings):
             findings = self._by_night(findings, image_bgr)

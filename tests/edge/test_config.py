@@ -17,7 +17,7 @@ def read(tmp_path, text, encoding="utf-8"):
 
 @pytest.mark.parametrize(("name", "profile"), [("drone", "uav"), ("tower", "tower")])
 def test_the_example_sites_load(name, profile):
-    assert read_config(ROOT / "firmware_configs" / f"{name}.yaml").profile == profile
+    assert read_config(ROOT / "firmware_configs/sites" / f"{name}.yaml").profile == profile
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -17,7 +17,7 @@ from edge.alerts.publisher import Publisher
 from edge.config.schema import MqttConfig
 from edge.errors import UserError
 from edge.simulation.broker import EmbeddedBroker
-from tests.helpers import EMBERWATCH, emberwatch, json_lines, wait_until
+from tests.helpers import EMBERWATCH, emberwatch, json_lines, self_signed, wait_until
 
 
 @pytest.fixture
@@ -144,14 +144,6 @@ def test_a_broker_without_mqtt_5_still_gets_the_alert(outbox):
     with EmbeddedBroker() as broker, publisher(outbox, f"mqtt://127.0.0.1:{broker.port}"):
         wait_until(lambda: not len(outbox), 20)
     assert outbox.next() == []
-
-
-def self_signed(tmp_path, *launcher):
-    key, certificate = tmp_path / "key.pem", tmp_path / "cert.pem"
-    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test"]
-    names = ["-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run([*launcher, *request, *names, "-keyout", key, "-out", certificate], check=True, capture_output=True)
-    return key, certificate
 
 
 def test_a_client_certificate_is_presented(outbox, mosquitto, tmp_path, caplog):

@@ -16,8 +16,7 @@ from edge.lessons.lesson import Example, Lesson
 from edge.lessons.store import FILE_NAME, LessonStore
 from edge.lessons.teaching import require_safe
 from edge.service import serve
-from edge.simulation.plume import Look, Plume
-from edge.simulation.scene import Scene
+from tests.films import BROWN_SMOKE, WHITE_STEAM, film
 from tests.helpers import emberwatch, json_lines, wait_until, write_video
 
 SUPPORT = {"smoke": np.array([[0.0, 0], [1, 0]]), "fire": np.array([[0.0, 9]]), "cloud": np.array([[9.0, 0]])}
@@ -63,20 +62,6 @@ def test_the_store_keeps_crops_exactly_and_refuses_a_newer_format(tmp_path):
         db.execute("PRAGMA user_version = 2")
     with pytest.raises(UserError, match="newer emberwatch"):
         store.entries()
-
-
-def film(look, seed=1):
-    """A rendered plume over the fire-free part of the rendered landscape."""
-    plume, frames = Plume(np.random.default_rng(seed), look), []
-    for index in range(40):
-        frames.append(LANDSCAPE.copy())
-        plume.draw(frames[-1], (330, 330), (200, 200), index / 10)
-    return frames
-
-
-LANDSCAPE = cv2.copyMakeBorder(Scene().render(0)[:, :480], 0, 0, 0, 480, cv2.BORDER_REFLECT)
-WHITE_STEAM = Look(lean=0.1, spread=0.15, tint_bgr=(1.3, 1.3, 1.28), shading=0.4, has_flame=False)
-BROWN_SMOKE = Look(lean=0.45, spread=0.3, tint_bgr=(0.55, 0.65, 0.75), has_flame=False)
 
 
 @pytest.fixture(scope="module")
@@ -135,6 +120,7 @@ def test_pictures_of_many_real_plumes_are_refused(data, tmp_path):
     assert "is refused" in emberwatch("teach", "fog", *pictures, "--state-dir", tmp_path, ok=False).stderr
 
 
+@pytest.mark.needs_torch
 def test_explain_draws_each_smoke_box_with_its_heat_map(fire_folder, tmp_path):
     result = emberwatch("explain", fire_folder / "frame11.jpg", cwd=tmp_path)
     picture = cv2.imread(str(tmp_path / "emberwatch-explain.jpg"))

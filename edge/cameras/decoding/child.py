@@ -6,7 +6,6 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
@@ -15,9 +14,8 @@ from edge.cameras.decoding import ffmpeg, gstreamer
 from edge.cameras.ring import Ring
 from edge.cameras.sources import Source
 from edge.errors import UserError
+from edge.health.board import jetpack_release
 from edge.pictures import require_size
-
-JETSON_MARK = Path("/etc/nv_tegra_release")
 
 
 def main() -> None:
@@ -49,7 +47,7 @@ def _frames(source: Source) -> Iterator[tuple[np.ndarray, bool]]:
     elif source.kind == "pipeline" or (source.kind == "rtsp" and source.decoder == "gstreamer"):
         yield from gstreamer.frames(source)
     else:
-        if source.kind == "rtsp" and source.decoder == "auto" and JETSON_MARK.exists():
+        if source.kind == "rtsp" and source.decoder == "auto" and jetpack_release():
             yield from gstreamer.hardware_frames(source)
         yield from ffmpeg.frames(source)
 

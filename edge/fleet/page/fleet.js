@@ -1,21 +1,10 @@
-// All that comes from devices is added as text nodes, never as markup.
-
 import { Chart, moved } from "./map.js";
+import { byId, element, fill, line, poll, request, when } from "./page.js";
 
-const POLL_MS = 1000, TIMEOUT_MS = 5000;
-const MAX_LISTED = 300;
-const byId = (id) => document.getElementById(id);
+const MAX_LISTED = 1000;
 const chart = new Chart(byId("map"));
 let state = { fires: [], devices: [], problems: [] }, chosenId;
 
-function element(tag, properties, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children);
-  return node;
-}
-
-const line = (text, className = "") => element("p", { className }, text);
-const when = (iso) => new Date(iso).toLocaleString([], { dateStyle: "medium", timeStyle: "long" });
 const fireName = (fire) => `${fire.test ? "TEST " : ""}${fire.label === "fire" ? "Fire" : "Smoke"} ${fire.id.split("-").pop()}`;
 const fireTone = (fire) => `${fire.test ? "test" : fire.in_sight ? "live" : "past"}${fire.id === chosenId ? " chosen" : ""}`;
 const isWell = (device) => device.state === "online" && !device.problems.length;
@@ -58,22 +47,11 @@ function deviceItem(device) {
     ...device.problems.map((text) => line(text)), line(facts.filter(Boolean).join("; "), "minor"));
 }
 
-// An item that has not changed is kept, so that its picture does not blink and its text stays selected.
-function fill(list, items, makeItem) {
-  const old = new Map([...list.children].map((node) => [node.key, node]));
-  const nodes = items.slice(0, MAX_LISTED).map((item) => {
-    const key = JSON.stringify(item);
-    return old.get(key) ?? Object.assign(makeItem(...item), { key });
-  });
-  if (items.length > MAX_LISTED) nodes.push(element("li", {}, `${items.length - MAX_LISTED} more are on the map.`));
-  if (nodes.length !== list.children.length || nodes.some((node, at) => node !== list.children[at])) list.replaceChildren(...nodes);
-}
-
 function render() {
   const fires = [...state.fires].sort((a, b) => a.test - b.test || b.in_sight - a.in_sight);
   const devices = [...state.devices].sort((a, b) => isWell(a) - isWell(b));
   const openId = fires.some((each) => each.id === chosenId) ? chosenId : fires[0]?.id;
-  fill(byId("fires"), fires.map((each) => [each, each.id === openId, each.id === chosenId]), fireItem);
+  fill(byId("fires"), fires.slice(0, MAX_LISTED).map((each) => [each, each.id === openId, each.id === chosenId]), fireItem);
   fill(byId("devices"), devices.map((each) => [{ ...each, heard_at: each.state === "online" ? null : each.heard_at }]), deviceItem);
   const live = fires.filter((each) => each.in_sight && !each.test).length, well = devices.filter(isWell).length;
   byId("counts").textContent = `In sight: ${live} · Devices well: ${well} of ${devices.length}`
@@ -84,26 +62,12 @@ function render() {
   chart.fit(chart.isMovedByHand ? [] : [...fires.flatMap(placesOf), ...chart.devices.map((each) => each.position)]);
 }
 
-async function get(path) {
-  const response = await fetch(new URL(path, location.origin + location.pathname), { signal: AbortSignal.timeout(TIMEOUT_MS) });
-  return response.json();
-}
-
-async function poll() {
-  let problems = ["The fleet server does not answer, so this page is out of date."];
-  try {
-    state = await get("state.json");
-    render();
-    problems = state.problems;
-  } catch (error) {
-    console.warn(error);
-  }
-  fill(byId("problems"), problems.map((text) => [text]), line);
-  setTimeout(poll, POLL_MS);
-}
-
 byId("in").onclick = () => chart.zoom(2);
 byId("out").onclick = () => chart.zoom(0.5);
 byId("all").onclick = () => { chart.isMovedByHand = false; render(); };
-poll();
-chart.lines = (await get("basemap.json")).map((each) => each.map(([lon_deg, lat_deg]) => ({ lat_deg, lon_deg })));
+poll((news) => {
+  state = news;
+  render();
+  return state.problems;
+});
+chart.lines = (await request("basemap.json")).map((each) => each.map(([lon_deg, lat_deg]) => ({ lat_deg, lon_deg })));

@@ -1,5 +1,7 @@
 // A Mercator map in SVG. It draws from coordinates alone, so it needs no tiles.
 
+import { shape } from "./page.js";
+
 const RADIUS_M = 6371000, RAD = Math.PI / 180;
 const MAX_LABELS = 60;
 
@@ -7,13 +9,6 @@ const wrap = (deg) => ((deg % 360) + 540) % 360 - 180;
 const northing = (lat) => Math.asinh(Math.tan(Math.max(-85, Math.min(85, lat)) * RAD)) / RAD;
 const latitude = (y) => Math.atan(Math.sinh(y * RAD)) / RAD;
 const roundStep = (x) => [1, 2, 5, 10].map((m) => m * 10 ** Math.floor(Math.log10(x))).find((step) => step >= x);
-
-function shape(tag, attributes, ...children) {
-  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children);
-  return node;
-}
 
 // With the ellipsoid's two radii at the start, so that a line passes through the fire that was found on it.
 export function moved(from, bearingDeg, distanceM) {

@@ -1,0 +1,54 @@
+"""`emberwatch model`."""
+
+from pathlib import Path
+
+import click
+import numpy as np
+
+from edge.bundle import Bundle
+from edge.cameras.frame import Frame
+from edge.config.schema import Config
+from edge.errors import UserError
+from edge.inference.analysis import Analyser
+from edge.inference.backends import open_cpu
+from edge.model_shelf import ModelShelf
+from edge.options import EXISTING_FOLDER, site_options
+from edge.pipeline import replay_alone
+from edge.simulation.scene import sample_frames
+
+CHECK_FRAMES, CHECK_FPS = 30, 4
+SKY_BGR = (220, 160, 100)
+
+
+@click.command()
+@click.option("--install", "new", type=EXISTING_FOLDER, help="Check this bundle, and make it the site's model.")
+@click.option("--rollback", is_flag=True, help="Go back to the model before the last --install.")
+@site_options
+def model(new: Path | None, rollback: bool, config: Config) -> None:
+    """Show, replace or roll back the site's model.
+
+    A running service changes over by itself. With an autopilot, it waits until the vehicle is disarmed.
+    """
+    shelf = ModelShelf(config)
+    if new and rollback:
+        raise UserError("give --install or --rollback, not both")
+    if new:
+        _require_sound(bundle := Bundle.open(new), config)
+        shelf.want(bundle)
+    elif rollback:
+        shelf.roll_back()
+    now, wanted = (shelf.path(each.name) for each in (shelf.in_force(), shelf.read("wanted")))
+    click.echo(f"model {Bundle.open(now).model_id}, in {now}")
+    if wanted != now:
+        click.echo(f"model {Bundle.open(wanted).model_id} takes over once the service sees the vehicle disarmed")
+
+
+def _require_sound(bundle: Bundle, config: Config) -> None:
+    bundle.read_all()
+    analyse = Analyser(open_cpu(bundle, config.profile, "openvino", None))
+    fire = list(sample_frames(CHECK_FRAMES))
+    for pictures, is_fire in ((fire, True), ([np.full_like(fire[0], SKY_BGR)] * CHECK_FRAMES, False)):
+        frames = (Frame("main", index, each, index / CHECK_FPS) for index, each in enumerate(pictures))
+        if any(list(replay_alone(analyse, frames))) != is_fire:
+            fault = "raises no alert on a rendered fire" if is_fire else "raises an alert on an empty sky"
+            raise UserError(f"{bundle.folder}: refused, since it {fault}; the site's model is unchanged")

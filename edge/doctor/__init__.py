@@ -1,0 +1,1 @@
+"""Checks of a site, each with its fix."""

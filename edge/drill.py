@@ -1,0 +1,80 @@
+"""A rendered fire on copies of a live camera's frames. The real frames are watched meanwhile, untouched."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from edge.cameras.frame import Frame
+from edge.config.schema import Config
+from edge.errors import UserError
+from edge.inference.analysis import Analyser
+from edge.inference.detections import iou_matrix
+from edge.outlet import Outlet
+from edge.pipeline import watch
+from edge.simulation.plume import Look, Plume
+from edge.survey import Survey
+from edge.telemetry.locator import Capture
+from edge.tracking.framing import Observation
+from edge.worker import Flag, wait_for
+
+# The drill shares the engine with the real watch, so it takes few frames.
+PERIOD_S = 0.1
+DELIVERY_S = 15.0
+
+
+@dataclass(frozen=True)
+class Driller:
+    config: Config
+    survey: Survey
+    analyse: Analyser
+    locate: Callable[[Frame], Capture]
+    outlet: Outlet
+    latest: Mapping[str, Observation]
+    stop: Flag
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def __call__(
+        self, camera_id: str, x: float, y: float, size: float, has_flame: bool, seconds: float
+    ) -> dict[str, Any]:
+        """The place and size are shares of the frame. Returns the seconds to each step, None for one not reached."""
+        if camera_id not in self.survey.placers:
+            raise UserError(f"the running service has no camera '{camera_id}'")
+        if not wait_for(lambda: camera_id in self.latest, seconds):
+            raise UserError(f"camera {camera_id} gives no video; `emberwatch doctor` says why")
+        if self._lock.locked():
+            raise UserError("another drill is running")
+        with self._lock:
+            return self._run(
+                camera_id, (x, y, size), Plume(np.random.default_rng(0), Look(has_flame=has_flame)), seconds
+            )
+
+    def _run(self, camera_id: str, place: tuple[float, ...], plume: Plume, seconds: float) -> dict[str, Any]:
+        started_s, boxes_xyxy, done = time.monotonic(), [], Flag()
+
+        def frames() -> Iterator[Frame]:
+            previous = None
+            while not (done.wait(PERIOD_S) or self.stop.is_set or time.monotonic() > started_s + seconds):
+                if (frame := self.latest[camera_id].frame) is not previous:
+                    previous, image_bgr, (height, width) = frame, frame.image_bgr.copy(), frame.image_bgr.shape[:2]
+                    foot_xy, side_px = (place[0] * width, place[1] * height), place[2] * height
+                    box_xyxy = plume.draw(image_bgr, foot_xy, (side_px, side_px), time.monotonic() - started_s)
+                    boxes_xyxy.append(np.zeros(4) if box_xyxy is None else box_xyxy)
+                    yield replace(frame, image_bgr=image_bgr)
+
+        # The alignments keep state, and belong to the real watch.
+        survey = replace(self.survey, alignments={})
+        for alerts in watch(self.config, survey, self.analyse, frames(), self.locate, replay=False, drill=True):
+            for alert, report in alerts:
+                # A real fire shows in these frames too. The real watch reports it.
+                if iou_matrix(report.sighting.finding.box_xyxy[None], boxes_xyxy[-1][None])[0, 0] > 0:
+                    done.set()
+                    message, alert_s = self.outlet(alert, report.sighting), time.monotonic() - started_s
+                    is_sent = self.config.mqtt and wait_for(lambda: message not in self.outlet.outbox, DELIVERY_S)  # noqa: B023
+                    broker_s = time.monotonic() - started_s if is_sent else None
+                    self.outlet(alert | {"revision": alert["revision"] + 1, "state": "closed"}, report.sighting)
+                    return {"alert": alert, "alert_s": alert_s, "broker_s": broker_s, "frames": len(boxes_xyxy)}
+        return {"alert": None, "alert_s": None, "broker_s": None, "frames": len(boxes_xyxy)}

@@ -1,0 +1,1 @@
+"""What gets installed on a board, and the commands that install it."""

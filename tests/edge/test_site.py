@@ -1,0 +1,145 @@
+"""A running site, as its installer meets it: the console, a drill, and a new model."""
+
+import json
+import socket
+
+import pytest
+import requests
+from playwright.sync_api import expect
+
+from benchmarks.faults.runtime import Runtime, payloads
+from edge.bundle import Bundle, Thresholds
+from edge.control import ask
+from edge.simulation.broker import free_port
+from edge.telemetry.dialect import mavlink
+from tests.films import WHITE_STEAM, film
+from tests.helpers import emberwatch, heartbeat, json_lines, packet, wait_until
+
+
+def frames_watched(runtime):
+    return (ask(runtime.state_dir, "health") or {}).get("cameras", {}).get("main", {}).get("frames", 0)
+
+
+def watch_more(runtime, count):
+    wanted = frames_watched(runtime) + count
+    wait_until(lambda: frames_watched(runtime) > wanted)
+
+
+def test_on_a_phone_from_alert_to_lesson_to_silence_and_back(camera, page, tmp_path):
+    address = f"127.0.0.1:{free_port()}"
+    config = {"cameras": [camera.show(film(WHITE_STEAM)[0]).config], "console": {"listen": address}}
+    page.set_viewport_size({"width": 375, "height": 700})
+    with Runtime(tmp_path, config) as runtime:
+        wait_until(lambda: runtime.printed)
+        watch_more(runtime, 10)
+        page.goto(f"http://{address}")
+        expect(page.locator("#live")).to_have_js_property("naturalWidth", 960)
+        expect(page.locator("#incidents .live img")).to_have_js_property("naturalWidth", 960)
+        assert page.evaluate("document.documentElement.scrollWidth") == 375
+
+        page.fill("#incidents input", "Steam plant")
+        page.click("text=Not a fire")
+        expect(page.locator("#lessons")).to_contain_text("steam-plant")
+        expect(page.locator("#incidents")).to_contain_text("over", timeout=60_000)
+        watch_more(runtime, 30)
+        assert [each["state"] for each in runtime.printed] == ["open", "closed"]
+
+        page.click("text=Exclude an area")
+        for x, y in ((5, 5), (250, 5), (250, 200), (5, 200)):
+            page.click("#overlay", position={"x": x, "y": y})
+        page.click("#save")
+        expect(page.locator("#zones li")).to_have_count(1)
+        page.click("text=Undo")
+        expect(page.locator("#lessons li")).to_have_count(0)
+        watch_more(runtime, 30)
+    with Runtime(tmp_path, config) as restarted:
+        watch_more(restarted, 30)
+        assert (len(runtime.printed), restarted.printed) == (2, [])
+        page.click("text=Remove")
+        wait_until(lambda: restarted.printed)
+    assert all(url.startswith(f"http://{address}/") for url in page.requested)
+
+
+def test_another_site_cannot_post_and_bad_posts_are_refused(camera, tmp_path):
+    url = f"http://127.0.0.1:{free_port()}"
+    zones = {"camera_id": "main", "zones": [[[0, 0], [1, 0], [1, 1]]]}
+    with Runtime(tmp_path, {"cameras": [camera.config], "console": {"listen": url[7:]}}) as runtime:
+        watch_more(runtime, 1)
+        posts = [
+            {"json": zones, "headers": {"Origin": "http://evil.example"}},
+            {"json": zones, "headers": {"Origin": "null"}},
+            {"data": json.dumps(zones), "headers": {"Content-Type": "text/plain"}},
+            {"json": zones | {"zones": [[[0, 0], [2, 0], [1, 1]]]}},
+            {"json": zones | {"camera_id": "other"}},
+        ]
+        assert [requests.post(f"{url}/zones", **each).status_code for each in posts] == [403, 403, 403, 400, 409]
+        assert requests.get(f"{url}/state.json").json()["cameras"][0]["zones"] == []
+
+
+def test_an_open_console_needs_a_token_and_a_taken_port_stops_no_watch(camera, tmp_path):
+    (tmp_path / "open.yaml").write_text(json.dumps({"cameras": [camera.config], "console": {"listen": "0.0.0.0:8751"}}))
+    assert "needs a token" in emberwatch("run", "--config", tmp_path / "open.yaml", ok=False).stderr
+    with Runtime(tmp_path, {"cameras": [camera.config], "console": {"listen": f"127.0.0.1:{camera.port}"}}) as runtime:
+        watch_more(runtime, 1)
+        assert "with no console" in runtime.log
+
+
+def test_a_drill_reaches_the_broker_and_a_real_fire_beside_it_stays_real(camera, mosquitto, fire_frames, tmp_path):
+    received, site = mosquitto.start_open().subscribe(), ("--config", tmp_path / "site.yaml")
+    runtime = Runtime(tmp_path, {"cameras": [camera.config], "mqtt": {"url": mosquitto.url}})
+    alone = emberwatch("drill", *site)
+    assert "the broker had it after" in alone.stderr
+    assert json_lines(alone)[0] in payloads(received, "/alerts")
+    with runtime:
+        watch_more(runtime, 1)
+        camera.show(fire_frames[20])
+        (drilled,) = json_lines(emberwatch("drill", *site, "--at", 0.15, 0.9))
+        wait_until(lambda: any(not each["drill"] for each in payloads(received, "/alerts")))
+    assert drilled["drill"]
+    assert drilled["box_xyxy"][2] < 400
+    assert all((each["box_xyxy"][0] > 450) != each["drill"] for each in runtime.printed)
+    assert [each["state"] for each in runtime.printed if each["drill"]] == ["open", "closed"]
+
+
+def test_a_drill_in_an_excluded_area_fails(camera, tmp_path):
+    Runtime(tmp_path, {"cameras": [camera.config | {"exclude": [[[0, 0], [1, 0], [1, 1], [0, 1]]]}]})
+    assert "no alert in 4 s" in emberwatch("drill", "--config", tmp_path / "site.yaml", "--seconds", 4, ok=False).stderr
+
+
+@pytest.fixture
+def other_model(tmp_path):
+    bundle = Bundle.open()
+    return bundle.with_thresholds(tmp_path / "other", bundle.manifest.thresholds, {"notes.txt": b"another id"})
+
+
+def test_a_model_waits_for_disarming_even_over_a_restart_and_rolls_back(camera, other_model, tmp_path):
+    port, site, beat = free_port(socket.SOCK_DGRAM), ("--config", tmp_path / "site.yaml"), heartbeat()
+    config = {"cameras": [camera.config], "mavlink": {"url": f"udpin:127.0.0.1:{port}"}}
+
+    def health_when(is_armed):
+        beat.base_mode = mavlink.MAV_MODE_FLAG_SAFETY_ARMED * is_armed
+        autopilot.sendto(packet(beat), ("127.0.0.1", port))
+        return ask(tmp_path / "state", "health") or {}
+
+    runtime = Runtime(tmp_path, config)
+    assert (
+        "once the service sees the vehicle disarmed"
+        in emberwatch("model", "--install", other_model.folder, *site).stdout
+    )
+    with socket.socket(type=socket.SOCK_DGRAM) as autopilot, runtime:
+        wait_until(lambda: health_when(True).get("uptime_s", 0) >= 3)
+        assert (health_when(True)["model"], health_when(True)["gps"]["armed"]) == (Bundle.open().model_id, True)
+        wait_until(lambda: health_when(False).get("model") == other_model.model_id)
+        emberwatch("model", "--rollback", *site)
+        wait_until(lambda: health_when(False).get("model") == Bundle.open().model_id)
+
+
+def test_a_blind_or_damaged_model_is_refused_and_one_damaged_later_is_passed_over(other_model, fire_video, tmp_path):
+    blind = Bundle.open().with_thresholds(tmp_path / "blind", Thresholds(min_score=0.999))
+    assert "raises no alert" in emberwatch("model", "--install", blind.folder, ok=False).stderr
+    emberwatch("model", "--install", other_model.folder)
+    assert json_lines(emberwatch("run", fire_video))[0]["model"] == other_model.model_id
+    for path in tmp_path.rglob("detector.int8-cpu.onnx"):
+        path.write_bytes(b"")
+    assert "damaged" in emberwatch("model", "--install", other_model.folder, ok=False).stderr
+    assert json_lines(emberwatch("run", fire_video))[0]["model"] == Bundle.open().model_id
