@@ -50,7 +50,7 @@ def evaluate(
     model, listed = ModelConfig().overridden(model_flags), gather_clips(fire, clear, clip_list, root, profile)
     if not (data or listed.clips) or (plots and not listed.clips):
         raise UserError("give --data for mAP, or --fire, --clear or --clips for a replay and its --plots")
-    figures = _picture_figures(data, names, split, model, profile or "uav") if data else {}
+    figures = picture_figures(data, names, split, model, profile or "uav") if data else {}
     tables = ["\n".join(_picture_table(figures))] if data else []
     if listed.clips:
         figures |= clip_figures(listed, model, plots)
@@ -58,7 +58,7 @@ def evaluate(
     click.echo(json.dumps(figures) if as_json else "\n\n".join(tables))
 
 
-def _picture_figures(data: Path, names: list[str], split: str, model: ModelConfig, profile: str) -> dict[str, Any]:
+def picture_figures(data: Path, names: list[str], split: str, model: ModelConfig, profile: str) -> dict[str, Any]:
     from training.detector.scoring import SCORING_MIN_SCORE, coco_scores
 
     samples = read_split(data, split, names=names)

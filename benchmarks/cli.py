@@ -2,26 +2,59 @@
 
 import json
 import logging
-import resource
+import re
+import shutil
 import sys
+import tempfile
 from dataclasses import asdict
+from itertools import product
 from pathlib import Path
-from typing import Any
 
 import click
+from tqdm import tqdm
 
-from benchmarks.resolution import PAPER_FRAME_SIZES_HW, at_size, measure
-from edge.cameras.recordings import sample_pictures
-from edge.config.schema import ModelConfig
+from benchmarks.peers import Contest, peer_process
+from benchmarks.reporting import plot_sweep, stamp, stamp_line, table, write_results
+from benchmarks.resolution import PAPER_FRAME_SIZES_HW
+from benchmarks.sweep import recommendation, sweep
+from edge.bundle import Bundle
+from edge.config.schema import MIN_INPUT_PX, ModelConfig
 from edge.errors import UserError
-from edge.inference.backends import open_backend
-from edge.options import EXISTING_FOLDER, EXISTING_PATH, model_options
-from edge.simulation.scene import sample_frames
+from edge.options import (
+    BACKENDS,
+    EXISTING_FILE,
+    EXISTING_FOLDER,
+    EXISTING_PATH,
+    OUTPUT_FOLDER,
+    PRECISIONS,
+    bundle_option,
+    profile_option,
+    together,
+)
+from edge.pictures import require_size
+from edge.profiles import PROFILES
 
-# Few enough that holding them at 4K does not swamp the memory figure, and too many for a CPU's cache.
-PICTURES = 4
 FAULT_PARTS = ("kills", "stall", "freshness", "frames", "backlog", "telemetry", "limits")
-TABLE_ROW = "{:<12}{:>8}{:>14}{:>14}"
+
+
+def _frame_hw(text: str) -> tuple[int, int]:
+    if not (found := re.fullmatch(r"\s*([1-9]\d{1,5})\s*[xX*\u00d7]\s*([1-9]\d{1,5})\s*", text)):
+        raise UserError(f"--frame {text}: give the height and the width, as in 720x1280")
+    require_size(frame_hw := (int(found[1]), int(found[2])), "--frame")
+    return frame_hw
+
+
+frame_options = together(
+    click.option(
+        "--source",
+        "sources",
+        type=EXISTING_PATH,
+        multiple=True,
+        help="Take frames from this video or folder.  [default: rendered, half with fire]",
+    ),
+    click.option("--frame", "frames_hw", type=_frame_hw, metavar="HxW", multiple=True, help="A frame size."),
+    click.option("--out", type=OUTPUT_FOLDER, help="Write the results here too."),
+)
 
 
 @click.group()
@@ -30,28 +63,91 @@ def bench() -> None:
 
 
 @bench.command()
+@frame_options
 @click.option(
-    "--source",
-    type=EXISTING_PATH,
-    help="Take the frames from across this video or folder.  [default: a rendered fire]",
+    "--input-px",
+    "inputs_px",
+    type=click.IntRange(MIN_INPUT_PX),
+    multiple=True,
+    help="The network's long side.  [default: the profile's]",
 )
-@click.option("--seconds", type=click.FloatRange(0, min_open=True), default=3.0, help="Time for each frame size.")
-@model_options
-def resolution(source: Path | None, seconds: float, profile: str | None, **model: Any) -> None:
-    """FPS from decoded frame to incident, for the four frame sizes of the TCA-YOLO paper. Every frame is inferred."""
-    pictures = list(sample_pictures(source, PICTURES) if source else sample_frames(PICTURES))
-    for row, frame_hw in enumerate(PAPER_FRAME_SIZES_HW):
-        # Opened for each size, as a camera of that size would have it.
-        backend = open_backend(ModelConfig().overridden(model), profile or "uav")
-        if row == 0:
-            click.echo(f"{backend.description}; long side {backend.profile.long_side_px} px")
-            click.echo(TABLE_ROW.format("frame HxW", "FPS", "latency ms", "boxes/frame"))
-            logging.disable(logging.INFO)
-        speed = measure(backend, at_size(pictures, frame_hw), seconds)
-        figures = (f"{figure:.1f}" for figure in (speed.fps, speed.latency_ms, speed.boxes_per_frame))
-        click.echo(TABLE_ROW.format("{}x{}".format(*frame_hw), *figures))
-    peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    click.echo(f"peak memory, with the test frames: {peak_bytes / 1e6:.0f} MB")
+@click.option("--precision", "precisions", type=PRECISIONS, multiple=True)
+@click.option("--backend", "backends", type=BACKENDS, multiple=True)
+@click.option("--sweep", "is_sweep", is_flag=True, help="Three input sizes and two precisions, where none are given.")
+@click.option("--data", type=EXISTING_PATH, help="A YOLO data.yaml, to score each setting's mAP on.")
+@click.option("--want-fps", type=click.FloatRange(0, min_open=True), default=30.0, help="Recommend a setting for this.")
+@click.option(
+    "--seconds",
+    type=click.FloatRange(0, min_open=True),
+    default=3.0,
+    help="For each row's FPS. Give a Jetson 60, to heat up.",
+)
+@profile_option
+@bundle_option
+def resolution(
+    sources: tuple[Path, ...],
+    frames_hw: list[tuple[int, int]],
+    out: Path | None,
+    inputs_px: tuple[int, ...],
+    precisions: tuple[str, ...],
+    backends: tuple[str, ...],
+    is_sweep: bool,
+    data: Path | None,
+    want_fps: float,
+    seconds: float,
+    profile: str | None,
+    bundle: Path | None,
+) -> None:
+    """Speed from decoded frame to incident, with every frame inferred. Repeat an option to sweep it."""
+    facts, full_px = stamp(Bundle.open(bundle)), PROFILES[profile := profile or "uav"].long_side_px
+    settings = product(
+        backends or [None],
+        precisions or (["int8", "fp16" if "gpu" in facts else "fp32"] if is_sweep else [None]),
+        inputs_px or ([full_px // 2, full_px * 3 // 4, full_px] if is_sweep else [full_px]),
+    )
+    names = "backend", "precision", "input_px"
+    models = [ModelConfig().overridden(dict(zip(names, each, strict=True)) | {"bundle": bundle}) for each in settings]
+    frames_hw = frames_hw or sorted([*PAPER_FRAME_SIZES_HW, (1080, 1920)])
+    measuring = sweep(models, profile, frames_hw, sources, data, seconds)
+    rows = list(tqdm(measuring, "measuring", len(models) * len(frames_hw), leave=False, disable=None))
+    click.echo("\n".join([stamp_line(facts), table(rows), *recommendation(rows, want_fps)]))
+    if out:
+        write_results(out / "resolution", rows, facts)
+        plot_sweep(out / "resolution.png", rows, facts)
+
+
+@bench.command()
+@frame_options
+@click.option("--video", type=EXISTING_FILE, help="Also race on this file, with its decoding.")
+@click.option(
+    "--python", default=sys.executable, show_default=False, help="A Python that has ultralytics.  [default: this one]"
+)
+@click.option("--rounds", type=click.IntRange(1), default=5)
+@click.option("--seconds", type=click.FloatRange(0, min_open=True), default=1.5, help="For each turn.")
+@bundle_option
+def peers(
+    sources: tuple[Path, ...],
+    frames_hw: list[tuple[int, int]],
+    out: Path | None,
+    video: Path | None,
+    python: str,
+    rounds: int,
+    seconds: float,
+    bundle: Path | None,
+) -> None:
+    """Race Ultralytics YOLO26n and YOLO11n, as they come and as exported for this machine. It takes several minutes."""
+    logging.disable(logging.INFO)
+    model, program = ModelConfig().overridden({"bundle": bundle}), str(Path(shutil.which(python) or python).absolute())
+    with tempfile.TemporaryDirectory() as folder, peer_process(program, Path(folder), sources) as ask:
+        found = ask("describe")
+        facts = stamp(Bundle.open(bundle)) | {"ultralytics": found["version"]}
+        contest = Contest(ask, Path(folder), found["forms"], rounds, seconds)
+        sizes_hw = tqdm(frames_hw or PAPER_FRAME_SIZES_HW, "racing", leave=False, disable=None)
+        rows = [row for frame_hw in sizes_hw for row in contest.on_frames(model, sources, frame_hw)]
+        rows += contest.on_video(model, video) if video else []
+    click.echo(f"{stamp_line(facts)}\n{table(rows)}")
+    if out:
+        write_results(out / "peers", rows, facts)
 
 
 @bench.command()

@@ -1,53 +1,90 @@
-"""End-to-end speed for each frame size: from a decoded frame to verified findings and incidents."""
+"""End-to-end speed for one setting: from a decoded frame to verified findings and incidents."""
 
+import re
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import count
+from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 
 from edge.cameras.frame import Frame
+from edge.cameras.recordings import sample_pictures
 from edge.inference.analysis import Analyser
 from edge.inference.backends import Backend
+from edge.inference.preprocess import Letterbox
+from edge.inference.vision import CpuVision, Infer
 from edge.pipeline import replay_alone
+from edge.simulation.scene import Scene, sample_frames
 
 PAPER_FRAME_SIZES_HW = ((256, 400), (334, 500), (720, 1280), (2160, 3840))
+# Of each source. Few enough that holding them at 4K does not swamp the memory figure, and too many for a CPU's cache.
+PICTURES = 2
 WARM_UP_FRAMES = 20
-LATENCY_FRAMES = 40
 CAMERA_FPS = 30
 
 
-@dataclass(frozen=True)
-class Speed:
-    fps: float
-    latency_ms: float
-    boxes_per_frame: float
-
-
-def at_size(pictures: Sequence[np.ndarray], frame_hw: tuple[int, int]) -> list[np.ndarray]:
+def frames_from(sources: Sequence[Path], frame_hw: tuple[int, int]) -> list[np.ndarray]:
+    """With no source, half are of a rendered fire, and half of its forest alone."""
+    pictures = [picture for source in sources for picture in sample_pictures(source, PICTURES)]
+    pictures = pictures or [*sample_frames(PICTURES), *(Scene().render(at)[:, :480] for at in range(PICTURES))]
     return [cv2.resize(picture, frame_hw[::-1], interpolation=cv2.INTER_AREA) for picture in pictures]
 
 
-def measure(backend: Backend, pictures: Sequence[np.ndarray], seconds: float) -> Speed:
-    """Sustained FPS through the production pipeline, and the median latency of one frame alone."""
-    analyse = Analyser(backend)
-    finished_s: list[float] = []
+def sustained_fps(backend: Backend, pictures: Sequence[np.ndarray], seconds: float) -> tuple[float, float]:
+    """Through the production pipeline, with every frame inferred. Also the milliseconds of tracking for a frame."""
+    finished: list[tuple[float, float]] = []
 
     def frames() -> Iterator[Frame]:
         for index in count():
-            if len(finished_s) > WARM_UP_FRAMES + 1 and finished_s[-1] - finished_s[WARM_UP_FRAMES] > seconds:
+            if len(finished) > WARM_UP_FRAMES + 1 and finished[-1][0] - finished[WARM_UP_FRAMES][0] > seconds:
                 return
             yield Frame("main", index, pictures[index % len(pictures)], index / CAMERA_FPS)
 
-    for _ in replay_alone(analyse, frames()):
-        finished_s.append(time.perf_counter())
-    fps = (len(finished_s) - 1 - WARM_UP_FRAMES) / (finished_s[-1] - finished_s[WARM_UP_FRAMES])
+    for _ in replay_alone(Analyser(backend), frames()):
+        finished.append((time.perf_counter(), time.thread_time()))
+    frame_s, tracking_s = np.subtract(finished[-1], finished[WARM_UP_FRAMES]) / (len(finished) - 1 - WARM_UP_FRAMES)
+    return 1 / frame_s, 1000 * tracking_s
 
-    latencies_s, boxes = [], 0
-    for index in range(LATENCY_FRAMES):
-        started_s = time.perf_counter()
-        boxes += len(analyse(pictures[index % len(pictures)]))
-        latencies_s.append(time.perf_counter() - started_s)
-    return Speed(fps, 1000 * float(np.median(latencies_s)), boxes / LATENCY_FRAMES)
+
+def latencies_ms(work: Callable[[np.ndarray], Any], pictures: Sequence[np.ndarray], seconds: float) -> list[float]:
+    """Of one frame at a time."""
+    marks_s = [time.perf_counter()]
+    while len(marks_s) <= len(pictures) or marks_s[-1] - marks_s[0] < seconds:
+        work(pictures[len(marks_s) % len(pictures)])
+        marks_s.append(time.perf_counter())
+    return (1000 * np.diff(marks_s)).tolist()
+
+
+def stage_ms(backend: Backend, pictures: Sequence[np.ndarray], seconds: float) -> dict[str, float]:
+    """Means for a frame. A GPU runs its stages as one graph, so it has none to tell apart."""
+    if not isinstance(vision := backend.vision, CpuVision):
+        return {}
+    spent_ms: dict[str, float] = defaultdict(float)
+
+    def timed(name: str, infer: Infer) -> Infer:
+        def call(images: np.ndarray) -> np.ndarray:
+            started_s, output = time.perf_counter(), infer(images)
+            spent_ms[name] += 1000 * (time.perf_counter() - started_s)
+            return output
+
+        return call
+
+    watched = replace(
+        vision, detector=timed("detector_ms", vision.detector), verifier=timed("verifier_ms", vision.verifier)
+    )
+    whole_ms = latencies_ms(Analyser(replace(backend, vision=watched)), pictures, seconds)
+    stages = {name: spent_ms[name] / len(whole_ms) for name in ("detector_ms", "verifier_ms")}
+    fit = Letterbox.fit(pictures[0].shape[:2], vision.long_side_px)
+    stages["letterbox_ms"] = float(np.mean(latencies_ms(fit.apply, pictures, seconds / 10)))
+    return stages | {"boxes_and_crops_ms": float(np.mean(whole_ms)) - sum(stages.values())}
+
+
+def peak_memory_mb() -> float:
+    """Of this program alone. getrusage would count what its parent held."""
+    found = re.search(r"VmHWM:\s+(\d+) kB", Path("/proc/self/status").read_text())
+    return int(found[1]) * 1024 / 1e6 if found else float("nan")

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from edge.config.reading import read_config
-from edge.config.schema import Config
+from edge.config.schema import MIN_INPUT_PX, Config
 from edge.profiles import PROFILES
 
 Command = Callable[..., None]
@@ -48,6 +48,9 @@ model_options = together(
     bundle_option,
     click.option("--precision", type=PRECISIONS, help="[default: int8 on the CPU, the fastest that passes on a GPU]"),
     click.option("--backend", type=BACKENDS, help="[default: TensorRT where there is a GPU, else OpenVINO]"),
+    click.option(
+        "--input-px", type=click.IntRange(MIN_INPUT_PX), help="A smaller long side than the profile's, for speed."
+    ),
     click.option("--engines", type=EXISTING_FOLDER, help="Engines from `emberwatch convert --out`."),
 )
 names_option = click.option(

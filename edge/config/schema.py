@@ -12,6 +12,7 @@ from edge.errors import UserError
 from edge.files import user_folder
 
 MAX_CAMERAS = 64
+MIN_INPUT_PX = 128
 
 
 def _topic_safe(name: str) -> str:
@@ -118,6 +119,7 @@ class ModelConfig(Section):
     backend: Annotated[Literal["auto", "tensorrt", "openvino", "onnxruntime"], AnyCase] = "auto"
     precision: Annotated[Literal["fp32", "fp16", "int8"] | None, AnyCase] = None
     engines: FilePath | None = None
+    input_px: int | None = Field(default=None, ge=MIN_INPUT_PX)
 
     def overridden(self, flags: dict[str, Any]) -> "ModelConfig":
         return self.model_copy(update={name: value for name, value in flags.items() if value is not None})

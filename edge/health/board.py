@@ -22,6 +22,17 @@ def board_status() -> dict[str, Any]:
     }
 
 
+def power_w() -> float | None:
+    """From a Jetson's power monitors: the module's input where that is one rail, else the sum of its rails."""
+    rails_w = {}
+    for label in ROOT.glob("sys/bus/i2c/drivers/ina3221/*/hwmon/hwmon*/in[123]_label"):
+        channel, folder = label.name[2], label.parent.relative_to(ROOT)
+        milli = [next(_numbers(f"{folder}/{kind}{channel}_input"), 0) for kind in ("in", "curr")]
+        rails_w[_text(label).strip()] = milli[0] * milli[1] / 1e6
+    # The memory's rail is fed from one of the others.
+    return rails_w.get("VDD_IN") or sum(watts for name, watts in rails_w.items() if not name.startswith("VDDQ")) or None
+
+
 def jetpack_release(root: Path | None = None) -> tuple[int, int] | None:
     """Jetson Linux's version, such as (36, 4). None on any other machine."""
     found = re.search(r"R(\d+) .*?REVISION: (\d+)", _text((root or ROOT) / "etc/nv_tegra_release"))

@@ -16,7 +16,7 @@ from edge.gpu.provisioning import RunCommand, proven_engines, run_now
 from edge.inference.cpu import STREAMS, OnnxRuntimeRunner, OpenVinoRunner
 from edge.inference.detections import Detections
 from edge.inference.vision import CpuVision, Infer, Vision
-from edge.profiles import PROFILES, Profile
+from edge.profiles import PROFILES, TOWER, Profile
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +30,8 @@ CPU_RUNNERS: dict[str, tuple[str, Callable[[bytes], Infer]]] = {
 class Backend:
     bundle: Bundle
     profile: Profile
+    name: str
+    precision: str
     description: str
     vision: Vision
     # The CPU is standing in for a GPU whose engines have yet to be built or checked.
@@ -47,22 +49,23 @@ def open_backend(model: ModelConfig, profile: str, *, wait_for_engines: bool = T
     """With `auto`, whatever stops the GPU is named and the CPU takes over."""
     bundle = Bundle.open(model.bundle)
     if model.backend in CPU_RUNNERS:
-        backend = open_cpu(bundle, profile, model.backend, model.precision)
+        backend = open_cpu(bundle, profile, model.backend, model.precision, model.input_px)
     else:
         try:
             backend = open_gpu(model, bundle, profile, run_now if wait_for_engines else _decline)
         except WouldTakeMinutes:
-            backend = replace(open_cpu(bundle, profile, "openvino", None), awaits_engines=True)
+            backend = replace(open_cpu(bundle, profile, "openvino", None, model.input_px), awaits_engines=True)
         except GpuError as error:
             if model.backend == "tensorrt":
                 raise UserError(f"cannot use TensorRT: {error}") from error
             log.info("not using TensorRT: %s", error)
-            backend = open_cpu(bundle, profile, "openvino", model.precision)
+            backend = open_cpu(bundle, profile, "openvino", model.precision, model.input_px)
     log.info("model %s, %s profile: %s", bundle.model_id, profile, backend.description)
     return backend
 
 
-def open_cpu(bundle: Bundle, profile: str, name: str, precision: str | None) -> Backend:
+def open_cpu(bundle: Bundle, profile: str, name: str, precision: str | None, input_px: int | None = None) -> Backend:
+    sized = _sized(profile, input_px)
     has_int8 = all(graph_file(network, "int8-cpu") in bundle for network in NETWORKS)
     precision = precision or ("int8" if has_int8 else "fp32")
     title, runner = CPU_RUNNERS[name]
@@ -70,17 +73,24 @@ def open_cpu(bundle: Bundle, profile: str, name: str, precision: str | None) -> 
         runner(bundle.read(graph_file(each, precision.replace("int8", "int8-cpu")))) for each in NETWORKS
     )
     description = f"{title} {precision.upper()} on the CPU, {STREAMS} frames at a time"
-    return Backend(
-        bundle, PROFILES[profile], description, CpuVision(detector, verifier, PROFILES[profile].long_side_px)
-    )
+    return Backend(bundle, sized, name, precision, description, CpuVision(detector, verifier, sized.long_side_px))
 
 
 def open_gpu(model: ModelConfig, bundle: Bundle, profile: str, run: RunCommand) -> Backend:
-    engines = proven_engines(model, bundle, profile, run)
+    sized, engines = _sized(profile, model.input_px), proven_engines(model, bundle, profile, run)
     record = engines.record
     kind = f"{record.precision.upper()}{' with plugins' if record.plugins else ''}"
     description = f"{record.library} {record.version} {kind} on {open_cuda().name}"
-    return Backend(bundle, PROFILES[profile], description, engines.load(PROFILES[profile].long_side_px))
+    return Backend(bundle, sized, "tensorrt", record.precision, description, engines.load(sized.long_side_px))
+
+
+def _sized(profile: str, input_px: int | None) -> Profile:
+    """Never above the profile's own size, which is the most that its engines take."""
+    if input_px and input_px > (most_px := PROFILES[profile].long_side_px):
+        raise UserError(
+            f"the {profile} profile takes an input of at most {most_px} px, and the tower profile {TOWER.long_side_px}"
+        )
+    return replace(PROFILES[profile], long_side_px=input_px or PROFILES[profile].long_side_px)
 
 
 def _decline(_command: list[str]) -> NoReturn:

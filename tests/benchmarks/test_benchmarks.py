@@ -1,5 +1,11 @@
+import importlib.util
+import json
 import subprocess
 
+import cv2
+import pytest
+
+from benchmarks.sweep import recommendation
 from tests.helpers import EMBERWATCH, emberwatch, json_lines
 
 
@@ -11,12 +17,35 @@ def test_the_bundled_detector_keeps_its_accuracy_in_int8(data):
     assert abs(int8["mAP50"] - fp32["mAP50"]) <= 1
 
 
-def test_bench_resolution_infers_each_of_the_papers_sizes():
-    lines = emberwatch("bench", "resolution", "--seconds", "0.1").stdout.splitlines()
-    assert "long side 640 px" in lines[0]
-    rows = [line.split() for line in lines[2:6]]
-    assert [row[0] for row in rows] == ["256x400", "334x500", "720x1280", "2160x3840"]
-    assert all(float(row[-1]) >= 1 for row in rows)
+def test_bench_resolution_sweeps_and_writes_its_results(tmp_path):
+    options = "--frame", "256x400", "--frame", "720X1280", "--input-px", 320, "--input-px", 640, "--seconds", 0.1
+    printed = emberwatch("bench", "resolution", *options, "--want-fps", 0.01, "--out", tmp_path).stdout
+    found = json.loads((tmp_path / "resolution.json").read_text())
+    assert [(row["frame"], row["input_px"]) for row in found["rows"]] == [
+        (each, px) for px in (320, 640) for each in ("256x400", "720x1280")
+    ]
+    assert all(row["boxes"] > 0 and row["p99_ms"] >= row["p50_ms"] for row in found["rows"])
+    assert "720x1280: for 0.01 FPS model: {backend: openvino, precision: int8, input_px: 640}" in printed
+    assert found["stamp"]["model"] in (tmp_path / "resolution.csv").read_text()
+    assert cv2.imread(str(tmp_path / "resolution.png")).std() > 0
+
+
+def test_the_most_accurate_setting_that_is_fast_enough_is_recommended():
+    figures = ((320, 90, 38), (480, 50, 45), (640, 31, 44))
+    rows = [
+        {"frame": "a", "backend": "b", "precision": "c", "input_px": px, "fps": fps, "mAP50": score}
+        for px, fps, score in figures
+    ]
+    assert "input_px: 480" in next(recommendation(rows, 30))
+    assert "none reaches 100 FPS; the fastest is model: {backend: b, precision: c, input_px: 320}" in next(
+        recommendation(rows, 100)
+    )
+
+
+def test_bench_peers_says_what_it_lacks():
+    if importlib.util.find_spec("ultralytics"):
+        pytest.skip("Ultralytics is installed")
+    assert "No module named 'ultralytics'" in emberwatch("bench", "peers", ok=False).stderr
 
 
 def test_the_short_fault_run(data):

@@ -19,11 +19,13 @@ MAP_PX = 48
 LAND_BLUE = (25, 140)
 MIN_LAND_CELLS = 8
 # Their sides, as shares of the picture's long side.
-PLUME_SHARE, FLAME_SHARE = (0.035, 0.25), (0.016, 0.06)
+PLUME_SHARE, FLAME_SHARE = (0.035, 0.36), (0.016, 0.06)
 # A label must mark something that can be seen: a mean change of this many grey levels, and more on busy ground.
 MIN_VISIBLE_LEVELS, MIN_SHARE_OF_TEXTURE = 6.0, 0.45
 # A box that is flame-coloured nearly throughout has no outline to cut along.
 FLAME_COVER = (0.15, 0.75)
+# Heavy fuel burns brown or black, which the real pictures seldom show.
+SOOTY_SHARE = 0.25
 
 Labelled = tuple[Sample, np.ndarray]
 
@@ -94,9 +96,12 @@ def _with_box(sample: Sample, before: np.ndarray, after: np.ndarray, label: str,
 
 
 def _random_look(haze_bgr: np.ndarray, rng: np.random.Generator) -> Look:
-    """White to brown smoke, which with distance takes on the colour of the haze."""
+    """White, brown or black smoke, which with distance takes on the colour of the haze."""
     warmth, distance = rng.uniform(-0.04, 0.14), rng.uniform(0, 0.6)
-    own_bgr = rng.triangular(0.55, 1.1, 1.35) * max(haze_bgr.max(), 120) * np.array([1 - warmth, 1 - warmth / 2, 1])
+    brightness = rng.triangular(0.55, 1.1, 1.35)
+    if rng.random() < SOOTY_SHARE:
+        warmth, distance, brightness = rng.uniform(-0.04, 0.32), rng.uniform(0, 0.25), rng.uniform(0.2, 0.8)
+    own_bgr = brightness * max(haze_bgr.max(), 120) * np.array([1 - warmth, 1 - warmth / 2, 1])
     blue, green, red = ((1 - distance) * own_bgr.clip(0, 245) + distance * haze_bgr) / 180
     return Look(
         lean=rng.uniform(0.0, 0.5),

@@ -1,0 +1,94 @@
+"""A benchmark's rows as a table, CSV, JSON and a plot, each stamped with the hardware and the versions."""
+
+import csv
+import io
+import json
+import platform
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+from edge.bundle import Bundle
+from edge.files import write_atomically
+from edge.gpu.cuda import GpuError
+from edge.gpu.libraries import import_tensorrt, open_cuda
+from edge.health.board import board_status, jetpack_release, power_mode_names
+from edge.inference.cpu import CORES
+
+Rows = Sequence[Mapping[str, Any]]
+
+
+def stamp(bundle: Bundle) -> dict[str, str]:
+    cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    facts = {"cpu": f"{cpu[1] if cpu else platform.machine()}, {CORES} cores"}
+    with suppress(GpuError):
+        facts |= {"gpu": open_cuda().name, "tensorrt": import_tensorrt().__version__}
+    if release := jetpack_release():
+        facts |= {
+            "jetson_linux": "{}.{}".format(*release),
+            "power_mode": power_mode_names().get(board_status()["power_mode"], "?"),
+        }
+    facts |= {"model": bundle.model_id, "python": platform.python_version()}
+    for package in ("emberwatch", "openvino", "onnxruntime", "numpy"):
+        with suppress(PackageNotFoundError):
+            facts[package] = version(package)
+    return facts
+
+
+def stamp_line(facts: Mapping[str, str]) -> str:
+    return "; ".join(f"{name} {value}" for name, value in facts.items())
+
+
+def table(rows: Rows) -> str:
+    """A column with nothing in it is left out."""
+    columns = []
+    for name in dict.fromkeys(key for row in rows for key, value in row.items() if value is not None):
+        values = [row.get(name) for row in rows]
+        cells = [
+            name,
+            *("-" if each is None else f"{each:.1f}" if isinstance(each, float) else str(each) for each in values),
+        ]
+        align = str.ljust if isinstance(values[0], str) else str.rjust
+        columns.append([align(cell, max(map(len, cells))) for cell in cells])
+    return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
+
+
+def write_results(path: Path, rows: Rows, facts: Mapping[str, str]) -> None:
+    """As .json and as .csv."""
+    rows = [{key: round(each, 2) if isinstance(each, float) else each for key, each in row.items()} for row in rows]
+    write_atomically(path.with_suffix(".json"), json.dumps({"stamp": facts, "rows": rows}, indent=1).encode())
+    stamped = [row | {"stamp": stamp_line(facts)} for row in rows]
+    writer = csv.DictWriter(text := io.StringIO(), list(dict.fromkeys(key for row in stamped for key in row)))
+    writer.writeheader()
+    writer.writerows(stamped)
+    write_atomically(path.with_suffix(".csv"), text.getvalue().encode())
+
+
+def plot_sweep(path: Path, rows: Rows, facts: Mapping[str, str]) -> None:
+    """Accuracy against speed, or with no mAP the input size against speed. One panel for each frame size."""
+    from matplotlib.figure import Figure
+
+    frames, has_accuracy = list(dict.fromkeys(row["frame"] for row in rows)), rows[0]["mAP50"] is not None
+    figure, height = (
+        Figure((max(8, 3.2 * len(frames)), 4.4), layout="constrained"),
+        "mAP50" if has_accuracy else "input_px",
+    )
+    panels = figure.subplots(1, len(frames), squeeze=False, sharex=True, sharey=True)[0]
+    for axes, frame in zip(panels, frames, strict=True):
+        for kind in dict.fromkeys((row["backend"], row["precision"]) for row in rows):
+            own = [row for row in rows if (row["frame"], row["backend"], row["precision"]) == (frame, *kind)]
+            axes.plot([row["fps"] for row in own], [row[height] for row in own], "o-", label=" ".join(kind))
+            for row in own if has_accuracy else ():
+                axes.annotate(row["input_px"], (row["fps"], row[height]), (4, 3), textcoords="offset points", size=7)
+        axes.set(title=f"{frame} frames", xlabel="frames a second")
+        axes.grid(alpha=0.3)
+    panels[0].set(
+        ylabel="mAP50; points are input sizes" if has_accuracy else "input size in pixels",
+        xlim=(0, 1.15 * max(row["fps"] for row in rows)),
+    )
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=6)
+    figure.supxlabel(stamp_line(facts), size=7, wrap=True)
+    figure.savefig(path)

@@ -1,0 +1,96 @@
+"""Measuring many settings, each in a process of its own so that its memory is its own."""
+
+import multiprocessing
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, wait
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.resolution import frames_from, latencies_ms, peak_memory_mb, stage_ms, sustained_fps
+from edge.config.schema import ModelConfig
+from edge.health.board import board_status, power_w
+from edge.inference.analysis import Analyser
+from edge.inference.backends import open_backend
+
+Row = dict[str, Any]
+
+SENSE_EVERY_S = 0.25
+
+
+def sweep(
+    models: Sequence[ModelConfig],
+    profile: str,
+    frame_sizes_hw: Sequence[tuple[int, int]],
+    sources: Sequence[Path],
+    data: Path | None,
+    seconds: float,
+) -> Iterator[Row]:
+    for model in models:
+        accuracy = _apart(_accuracy, model, profile, data)[0] if data else None
+        for frame_hw in frame_sizes_hw:
+            row, sensed = _apart(_measure, model, profile, frame_hw, sources, seconds)
+            yield row | {"mAP50": accuracy} | sensed
+
+
+def _apart(work: Any, *arguments: Any) -> tuple[Any, Row]:
+    """The result, and what the board's sensors said meanwhile."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        running = pool.submit(work, *arguments)
+        samples: list[Row] = [board_status() | {"watts": power_w()}]
+        while wait([running], SENSE_EVERY_S).not_done:
+            samples.append(board_status() | {"watts": power_w()})
+        result = running.result()
+    # The later half, when it has loaded and is at work.
+    watts, heats_c = (
+        [each[key] for each in samples[len(samples) // 2 :] if each[key]] for key in ("watts", "temperature_c")
+    )
+    first, last = (each["over_current_events"] for each in (samples[0], samples[-1]))
+    return result, {
+        "watts": float(np.mean(watts)) if watts else None,
+        "temperature_c": max(heats_c, default=None),
+        "throttle_events": None if first is None or last is None else last - first,
+    }
+
+
+def _measure(
+    model: ModelConfig, profile: str, frame_hw: tuple[int, int], sources: Sequence[Path], seconds: float
+) -> Row:
+    pictures, backend = frames_from(sources, frame_hw), open_backend(model, profile)
+    (fps, tracking_ms), analyse = sustained_fps(backend, pictures, seconds), Analyser(backend)
+    p50_ms, p99_ms = np.percentile(latencies_ms(analyse, pictures, seconds / 2), [50, 99]).tolist()
+    return {
+        "frame": "{}x{}".format(*frame_hw),
+        "input_px": backend.profile.long_side_px,
+        "backend": backend.name,
+        "precision": backend.precision,
+        "fps": fps,
+        "p50_ms": p50_ms,
+        "p99_ms": p99_ms,
+        **stage_ms(backend, pictures, seconds / 4),
+        "tracking_ms": tracking_ms,
+        "boxes": float(np.mean([len(analyse(each)) for each in pictures])),
+        "peak_mb": peak_memory_mb(),
+    }
+
+
+def _accuracy(model: ModelConfig, profile: str, data: Path) -> float:
+    from benchmarks.accuracy import picture_figures
+
+    return picture_figures(data, [], "val", model, profile)["mAP50"]
+
+
+def recommendation(rows: Sequence[Row], wanted_fps: float) -> Iterator[str]:
+    """For each frame size, the most accurate setting that is fast enough. With no mAP, the largest input."""
+    for frame in dict.fromkeys(row["frame"] for row in rows):
+        own = [row for row in rows if row["frame"] == frame]
+        enough = [row for row in own if row["fps"] >= wanted_fps]
+        best = (
+            max(enough, key=lambda row: (row["mAP50"] or row["input_px"], row["fps"]))
+            if enough
+            else max(own, key=lambda row: row["fps"])
+        )
+        setting = ", ".join(f"{key}: {best[key]}" for key in ("backend", "precision", "input_px"))
+        verdict = f"for {wanted_fps:g} FPS" if enough else f"none reaches {wanted_fps:g} FPS; the fastest is"
+        yield f"{frame}: {verdict} model: {{{setting}}}, at {best['fps']:.0f} FPS"
