@@ -57,10 +57,10 @@ def tower(landmarks: Path, picture: Path, config_file: Path, camera_id: str | No
     marks = read_landmarks(landmarks, config.site, frame_hw, placer.terrain)
     aim = solve_aim(marks, frame_hw, placer.optics.lens)
     for name, residual_deg in zip(marks.names, aim.residuals_deg, strict=True):
-        click.echo(f"# {residual_deg:5.2f}° out: {' '.join(name.split())}")
+        click.echo(f"    # {residual_deg:5.2f}° out: {' '.join(name.split())}")
     if placer.optics.lens is None:
-        click.echo(f"hfov_deg: {aim.hfov_deg:.2f}")
-    click.echo(f"mount: {{{', '.join(f'{name}: {value}' for name, value in aim.mount)}}}")
+        click.echo(f"    hfov_deg: {aim.hfov_deg:.2f}")
+    click.echo(f"    mount: {{{', '.join(f'{name}: {value}' for name, value in aim.mount)}}}")
 
 
 @click.command()
@@ -92,5 +92,5 @@ def latency(
         speeds = picture_speeds(takewhile(lambda frame: frame.clock_s < end_s, frames))
         latency_s, correlation = find_latency_s(speeds, partial(attitude_at, on_gimbal=camera.mount is None))
     click.echo(
-        f"# correlation {correlation:.2f}, over {len(speeds)} frames\nlatency_ms: {np.round(1000 * latency_s):.0f}"
+        f"    # correlation {correlation:.2f}, over {len(speeds)} frames\n    latency_ms: {np.round(1000 * latency_s):.0f}"
     )

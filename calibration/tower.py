@@ -51,9 +51,11 @@ def read_landmarks(path: Path, site: Site, frame_hw: Sequence[int], terrain: "Te
             terrain.heights_m(terrain.cells(*place))[0] if terrain and not row["alt"] else row.number("alt", -500, 9000)
         )
         north_m, east_m = to_north_east(site.lat_deg, site.lon_deg, *place)[0]
-        if np.isnan(alt_m) or not 10 < np.hypot(north_m, east_m) < 300_000:
-            raise UserError(f"{row.where}: it is off the terrain with no alt, or not 10 m to 300 km from the site")
-        down_m = site.alt_msl_m - alt_m + drop_m(np.hypot(north_m, east_m))
+        if not 10 < (range_m := np.hypot(north_m, east_m)) < 300_000:
+            raise UserError(f"{row.where}: it is {range_m / 1000:.2f} km from the site; south and west are negative")
+        if np.isnan(alt_m):
+            raise UserError(f"{row.where}: it is off the terrain, so it needs an alt")
+        down_m = site.alt_msl_m - alt_m + drop_m(range_m)
         names.append(row["name"] or f"line {row.where.rpartition(':')[2]}")
         values.append((row.number("x", 0, frame_hw[1]), row.number("y", 0, frame_hw[0]), north_m, east_m, down_m))
     pixels_xy, rays_ned = np.split(np.array(values), [2], axis=1)
@@ -85,11 +87,12 @@ def solve_aim(landmarks: Landmarks, frame_hw: Sequence[int], lens: Lens | None) 
     edges_xy = np.array([[0, frame_hw[0] / 2], [frame_hw[1], frame_hw[0] / 2]])
     error_deg = sigma_deg * np.linalg.norm(slopes(values, edges_xy) @ gain, axis=1).max()
     if residuals_deg.max() > MAX_RESIDUAL_DEG or abs(values[1]) > 90:
-        worst = f"'{landmarks.names[residuals_deg.argmax()]}' is {residuals_deg.max():.1f}° out"
-        raise UserError(f"the landmarks do not fit, and {worst}: check it, or give a wide camera a lens file")
+        worst = f"'{landmarks.names[residuals_deg.argmax()]}', is {residuals_deg.max():.1f}° out"
+        advice = "check its pixel and place, and that altitudes are in metres; a wide camera needs a lens file"
+        raise UserError(f"the landmarks do not fit, and the worst, {worst}: {advice}")
     if not error_deg < MAX_SIGMA_DEG or np.ptp(landmarks.pixels_xy[:, 0]) < 0.1 * frame_hw[1]:
         raise UserError("the landmarks are too close together in the picture: spread them from left to right")
     yaw_deg, pitch_deg, roll_deg, hfov_deg = values.tolist()
     angles = {"yaw_deg": yaw_deg % 360, "pitch_deg": pitch_deg, "roll_deg": wrap_deg(roll_deg), "error_deg": error_deg}
-    mount = Mount(**{name: round(float(angle), 2) for name, angle in angles.items()})
+    mount = Mount(**{name: round(float(angle), 2) + 0 for name, angle in angles.items()})
     return Aim(mount, lens.for_frame(frame_hw).hfov_deg if lens else hfov_deg, residuals_deg)

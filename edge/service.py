@@ -97,7 +97,11 @@ def serve(
             monitor = Monitor(parts, stack.enter_context(Watchdog()), publisher.report if publisher else lambda _: None)
             driller = Driller(config, survey, analyse, locate, outlet, latest, stop)
             start(monitor)
-            start(ControlServer(state_dir, {"health": lambda: monitor.latest, "drill": driller}))
+            start(
+                ControlServer(
+                    state_dir, {"health": lambda: monitor.latest, "config": lambda: config.digest, "drill": driller}
+                )
+            )
             start(_console_server(Console(config, lambda: monitor.latest, latest, outlet, lessons, zones), token))
         if link and replay and not wait_for(lambda: link.pose_at(time.monotonic()), REPLAY_WAITS_FOR_POSITION_S):
             log.warning("no position after %.0f s: %s", REPLAY_WAITS_FOR_POSITION_S, link.status()["detail"])

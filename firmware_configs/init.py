@@ -42,7 +42,7 @@ def init(out: Path) -> None:
     else:
         lines.append('console: {listen: "127.0.0.1:8751"}')
     write_atomically(out, "".join(f"{line}\n" for line in lines).encode(), 0o600)
-    click.echo(f"Wrote {out}. Next: emberwatch doctor --config {out}")
+    click.echo(f"Wrote {out}. Give it as --config to doctor, run or install.")
 
 
 def _camera(is_tower: bool) -> list[str]:
@@ -122,7 +122,9 @@ def _ask(question: str, default: str | None, check: Callable[[str], Any]) -> str
             check(text)
         except ValidationError as error:
             raise click.UsageError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
-        except (UserError, OSError) as error:
+        except OSError as error:
+            raise click.UsageError(f"{error.filename}: {error.strerror}") from None
+        except UserError as error:
             raise click.UsageError(str(error)) from None
         return text
 

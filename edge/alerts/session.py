@@ -58,7 +58,7 @@ class Session(Worker):
                 if not self.stopping.is_set and str(error) != self.problem:
                     is_date = getattr(error, "verify_code", None) in CERTIFICATE_DATE_CODES
                     advice = " (check this device's clock)" if is_date else ""
-                    log.warning("broker %s: %s%s; alerts wait until it is back", self._broker, error, advice)
+                    log.warning("broker %s: %s%s; alerts wait meanwhile", self._broker, error, advice)
                 self.problem = str(error)
             with suppress(OSError):
                 if self.stopping.is_set and client.is_connected():
@@ -84,7 +84,7 @@ class Session(Worker):
             self._broker = replace(self._broker, protocol="3.1.1")
             raise ConnectionError("it has no MQTT 5, so 3.1.1 is tried next, which cannot report a refused message")
         if reason.is_failure:
-            raise ConnectionError(f"it refused the connection ({reason})")
+            raise ConnectionError(f"it refused the connection ({reason}): check the login")
         log.info("connected to broker %s", self._broker)
         self._retry_s, self.problem = FIRST_RETRY_S, None
 

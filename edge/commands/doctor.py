@@ -51,6 +51,12 @@ def doctor(config: Config, as_json: bool) -> None:
 
     with ThreadPoolExecutor(len(CHECKS)) as pool:
         results = [result for found in pool.map(run, CHECKS) for result in found]
+    if health is not None and ask(config.state_folder, "config") != config.digest:
+        results.append(
+            Result(
+                "config", "fail", "the service is running with another", "Restart it: sudo systemctl restart emberwatch"
+            )
+        )
     is_well = all(each.status != "fail" for each in results)
     if as_json:
         click.echo(
@@ -61,9 +67,5 @@ def doctor(config: Config, as_json: bool) -> None:
             click.echo(f"{click.style(f'{each.status.upper():<5}', COLOURS[each.status])} {each.check}: {each.detail}")
             if each.fix:
                 click.echo(f"      {each.fix}")
-        click.echo(
-            "The service is not running."
-            if health is None
-            else "The service is running, with the config that it started with."
-        )
+        click.echo("The service is not running." if health is None else "The service is running.")
     sys.exit(not is_well)

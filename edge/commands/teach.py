@@ -10,6 +10,7 @@ from edge.cameras.recordings import sample_pictures
 from edge.config.schema import Config
 from edge.errors import UserError
 from edge.inference.analysis import Analyser
+from edge.inference.anchors import LABELS
 from edge.inference.backends import open_cpu
 from edge.lessons.keeper import LessonKeeper
 from edge.lessons.store import LessonStore
@@ -72,4 +73,7 @@ def _teach(store: LessonStore, analyse: Analyser, name: str, paths: Sequence[Pat
     keeper = LessonKeeper(store, analyse)
     keeper.load()
     entry = keeper.teach(name, examples, incidents)
-    click.echo(f"lesson {entry.id}, '{entry.name}': {entry.pictures} pictures, in {store.path}")
+    effect = "is real, and is never vetoed" if entry.name in LABELS else "raises no alert"
+    click.echo(
+        f"lesson {entry.id}, '{entry.name}': what looks like this {effect}, for a site whose state is in {store.path.parent}"
+    )

@@ -1,11 +1,22 @@
 """The config file's keys."""
 
+import hashlib
+import json
 import re
 import socket
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from edge.bundle import DEFAULT_BUNDLE
 from edge.errors import UserError
@@ -142,6 +153,12 @@ class Config(Section):
     def state_folder(self) -> Path:
         return self.state_dir or user_folder("XDG_STATE_HOME", ".local/state")
 
+    @property
+    def digest(self) -> str:
+        """The same from whatever folder the file was read."""
+        text = json.dumps(self.model_dump(exclude={"state_dir"}), default=lambda path: str(path.resolve()))
+        return hashlib.sha256(text.encode()).hexdigest()
+
     def camera(self, camera_id: str | None) -> CameraConfig:
         """With no id, the only one."""
         chosen = [camera for camera in self.cameras if camera_id in (None, camera.id)]
@@ -153,6 +170,11 @@ class Config(Section):
     def mqtt_at(self, url: str | None) -> MqttConfig | None:
         """A URL from the command line keeps the file's login and certificates."""
         return (self.mqtt or MqttConfig(url=url)).model_copy(update={"url": url}) if url else self.mqtt
+
+    @model_validator(mode="before")
+    @classmethod
+    def _site_is_a_tower(cls, values: Any) -> Any:
+        return {"profile": "tower", **values} if isinstance(values, dict) and values.get("site") else values
 
     @field_validator("cameras")
     @classmethod

@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import cv2
+
 from edge.config.schema import Config, Name, Section
 from edge.drawing import annotated_jpeg
 from edge.errors import UserError
+from edge.inference.anchors import LABELS
 from edge.lessons.keeper import LessonKeeper
 from edge.outlet import Outlet
 from edge.tracking.framing import Observation
@@ -48,6 +51,8 @@ class Console:
         if folder == "/live" and (seen := self.latest.get(name)):
             boxes = [(each.label, each.score, each.box_xyxy) for each in seen.findings if not each.is_taught_false]
             return Response(annotated_jpeg(seen.frame.image_bgr, boxes), "image/jpeg")
+        if folder == "/full" and (seen := self.latest.get(name)):
+            return Response(cv2.imencode(".jpg", seen.frame.image_bgr)[1].tobytes(), "image/jpeg")
         if folder == "/incidents" and (recent := self.outlet.recent.get(name)):
             return Response(recent[1], "image/jpeg")
         return None
@@ -55,6 +60,10 @@ class Console:
     def post(self, path: str, body: bytes) -> Response | None:
         if path == "/teach":
             lesson = Teach.model_validate_json(body)
+            if lesson.name.lower() in LABELS:
+                raise UserError(
+                    f"'{lesson.name}' would teach that it is real. Name where it comes from, such as chimney."
+                )
             self.lessons.teach(lesson.name, [], [lesson.incident_id])
         elif path == "/undo":
             self.lessons.store.undo(str(Undo.model_validate_json(body).lesson))

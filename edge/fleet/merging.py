@@ -10,6 +10,7 @@ import numpy as np
 from edge.fleet.fires import Fire, Incident
 from edge.fleet.sightlines import FIRE_SPREAD_M, REACH_SLACK, Sightlines
 from edge.geo.earth import MAX_RANGE_M, SIGMAS_95, Fix, to_cartesian
+from edge.geo.rotations import wrap_deg
 from edge.geo.triangulation import triangulate
 
 MAX_GAP_S = 3600.0
@@ -17,6 +18,7 @@ MAX_GAP_S = 3600.0
 MAX_FIX_ERROR_M, MAX_BEARING_WIDTH_M, MAX_CROSSING_ERROR_M = 250.0, 500.0, 3000.0
 # A bearing that more than this many others cross is left alone: some would meet by chance.
 MAX_CROSSINGS = 60
+SAME_BEARING_DEG = 1.0
 
 
 def merge(incidents: Sequence[Incident]) -> list[Fire]:
@@ -30,8 +32,25 @@ def merge(incidents: Sequence[Incident]) -> list[Fire]:
         taken = {each for fire in fires for each in fire.incidents}
         fires += _cross_bearings([each for each in own if each.bearing and each not in taken])
     taken = {each for fire in fires for each in fire.incidents}
-    fires += [Fire([each], each.fix) for each in incidents if each not in taken]
+    fires += _join_restarts([each for each in incidents if each not in taken])
     return sorted(fires, key=lambda fire: -fire.first.number)
+
+
+def _join_restarts(incidents: Sequence[Incident]) -> list[Fire]:
+    """A tower that restarts reports a fire anew, from the same place and on the same bearing."""
+    by_post: dict[object, list[list[Incident]]] = defaultdict(list)
+    for incident in incidents:
+        groups, bearing = by_post[incident.camera, incident.alert.observer, incident.is_test], incident.bearing
+        fitting = [
+            each
+            for each in groups
+            if bearing
+            and (last := each[-1].bearing)
+            and abs(wrap_deg(bearing.azimuth_deg - last.azimuth_deg)) <= SAME_BEARING_DEG
+            if _agrees(incident, each[-1].fix) and _may_join(incident, each)
+        ]
+        fitting[0].append(incident) if len(fitting) == 1 else groups.append([incident])
+    return [Fire(group, group[-1].fix) for groups in by_post.values() for group in groups]
 
 
 def _may_join(incident: Incident, others: Sequence[Incident]) -> bool:

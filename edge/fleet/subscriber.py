@@ -31,7 +31,7 @@ class Subscriber(Session):
         for topic, qos in QOS_BY_TOPIC.items():
             if (reason := self._await_reply(client, client.subscribe(topic, qos)[1] or 0)).is_failure:
                 raise ConnectionError(f"it refused the subscription to {topic} ({reason})")
-        log.info("listening to every device")
+        log.info("listening to every device that this login may read")
         while not self.stopping.is_set:
             self._poll(client)
             count = 0

@@ -4,12 +4,14 @@ import logging
 import re
 from collections import deque
 from collections.abc import Sequence
+from difflib import get_close_matches
 from functools import cached_property
 
 from edge.bundle import graph_file
 from edge.cameras.frame import Frame
 from edge.errors import UserError
 from edge.inference.analysis import Analyser
+from edge.inference.anchors import LABELS
 from edge.inference.cpu import OpenVinoRunner
 from edge.inference.findings import Finding
 from edge.inference.verifier import Taught
@@ -60,10 +62,12 @@ class LessonKeeper(Worker):
             raise UserError(
                 f"'{name}' is no lesson name: start with a letter, then use up to 63 letters, digits, - or _"
             )
+        if name not in LABELS and (meant := get_close_matches(name.removeprefix("real").strip("-_"), LABELS, 1, 0.75)):
+            raise UserError(f"'{name}' would silence what it shows: for the real thing, the name must be {meant[0]}")
         for incident_id in incident_ids:
             if not (remembered := self.store.incident(incident_id)):
                 raise UserError(
-                    f"{self.store.path}: has no incident {incident_id}; give the --state-dir or --config of its run"
+                    f"{self.store.path}: has no incident {incident_id}; it is a drill's, or of another state folder"
                 )
             examples = [*examples, *remembered]
         lesson = Lesson(name, examples)

@@ -162,6 +162,8 @@ def test_nothing_reaches_the_network_or_the_home_folder_unasked(fire_video, tmp_
         ("teach steam", "give a NAME with pictures"),
         ("teach steam notes.jpg", "notes.jpg: not a picture"),
         ("teach a/b VIDEO", "no lesson name"),
+        ("teach smoek VIDEO", "the name must be smoke"),
+        ("teach real-fire VIDEO", "the name must be fire"),
         ("teach steam --incident abc-1", "has no incident abc-1"),
         ("teach --undo steam", "has no lesson 'steam'"),
         ("fleet", "give --mqtt"),

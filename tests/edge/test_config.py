@@ -83,3 +83,9 @@ def test_no_password_survives_redaction(before, after):
     secret = f"{before}s3cret{after}"
     for url in (f"rtsp://admin:{secret}@camera/a", f"http://camera/a?password={secret}", f"admin:{secret}@camera"):
         assert "s3cret" not in redact(url)
+
+
+def test_a_site_is_a_tower_unless_it_says_otherwise(tmp_path):
+    for line, profile in (("", "tower"), ("profile: uav", "uav")):
+        (tmp_path / "site.yaml").write_text(f"site: {{lat_deg: 1, lon_deg: 2}}\n{line}")
+        assert read_config(tmp_path / "site.yaml").profile == profile

@@ -154,7 +154,7 @@ def test_a_client_certificate_is_presented(outbox, mosquitto, tmp_path, caplog):
     outbox.add([Message("a", b"1")])
     url = f"mqtts://127.0.0.1:{mosquitto.port}"
     with publisher(outbox, url, ca_file=certificate):
-        wait_until(lambda: "alerts wait until it is back" in caplog.text)
+        wait_until(lambda: "alerts wait meanwhile" in caplog.text)
     with pytest.raises(UserError, match="unencrypted key"):
         publisher(outbox, url, cert_file=certificate)
     with publisher(outbox, url, ca_file=certificate, cert_file=certificate, key_file=key):

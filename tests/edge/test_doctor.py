@@ -39,6 +39,7 @@ def test_a_sound_drone_passes_alone_and_beside_its_service(camera, mosquitto, tm
         with Runtime(tmp_path, config):
             wait_until(lambda: camera_health(received)["state"] == "ok")
             beside = doctor(tmp_path, ok=True)
+            assert "Restart it" in doctor(tmp_path, config | {"outbox_mb": 9})["config"]
     for checks in (alone, beside):
         assert checks["camera main"].startswith("ok ok, 960x540")
         assert checks["autopilot"].startswith("ok system 1")

@@ -85,6 +85,8 @@ def test_ghost_crossings_wait_for_a_third_tower():
 def test_time_tells_a_second_pass_from_another_day():
     passes = [drone("a", 0, 0), drone("a", 10, 0, incident_id="a-2")]
     assert groups(passes, [0, 600]) == [[0, 1]]
+    restarted = [tower("a", A, ONE), tower("a", A, ONE, incident_id="b-1")]
+    assert groups(restarted, [0, 600]) == [[0, 1]]
     assert groups(passes, [0, 9000]) == groups([tower("a", A, ONE), tower("b", B, ONE)], [0, 9000]) == [[0], [1]]
 
 

@@ -70,7 +70,8 @@ function render(news = state) {
     shape("path", { class: "cross", d: "M0.5,0V1M0,0.5H1" }),
     ...[...fixedZones, ...zones, corners ?? []].map((points) => shape("polygon", { points: points.join(" ") })),
     shape("path", { class: "corners", d: (corners ?? []).map((point) => `M${point}h0`).join("") }));
-  byId("draw").hidden = corners !== null;
+  byId("still").href = `full/${encodeURIComponent(id)}.jpg`;
+  byId("draw").hidden = byId("still").hidden = corners !== null;
   for (const each of ["save", "cancel", "hint"]) byId(each).hidden = corners === null;
   byId("save").disabled = !(corners?.length >= 3);
   fill(byId("zones"), zones.map((_, at) => [id, zones, at]), zoneItem);
