@@ -103,15 +103,16 @@ def semi(
 @click.option("--data", type=EXISTING_FOLDER, required=True, help="Class folders to meta-train on.")
 @click.option("--val", type=EXISTING_FOLDER, required=True, help="Class folders that choose the checkpoint.")
 @click.option("--test", type=EXISTING_FOLDER, required=True, help="Class folders that neither network has seen.")
+@click.option("--backbone", type=click.Choice(["conv4", "mobilenet"]), default="conv4")
 @budget_options
-def fewshot(data: Path, val: Path, test: Path, **options: Any) -> None:
+def fewshot(data: Path, val: Path, test: Path, backbone: str, **options: Any) -> None:
     """5-way 5-shot accuracy of ABPNet and of a plain prototypical network, with confusion matrices."""
     labels, classes = list(list_classes([test])), episode_classes([test])
     if seen := set(labels) & set(list_classes([data, val])):
         raise UserError(f"the test class '{min(seen)}' is also in --data or --val")
     task, run = VerifierTask([data], [val]), start_run(minutes=math.inf, **options)
     for name, spec in VERIFIERS.items():
-        train_verifier(spec, task, _part(run, name))
+        train_verifier(replace(spec, backbone=backbone), task, _part(run, name))
         infer = as_infer(load_network(run.out / name / WEIGHTS_FILE, AbpNet), run.device)
         score = task.test(infer, classes, TEST_PICTURES_PER_CLASS)
         click.echo(f"{name}: {score.accuracy:.1f} % ± {score.interval:.1f}; rows are true classes, in percent")

@@ -92,5 +92,5 @@ def latency(
         speeds = picture_speeds(takewhile(lambda frame: frame.clock_s < end_s, frames))
         latency_s, correlation = find_latency_s(speeds, partial(attitude_at, on_gimbal=camera.mount is None))
     click.echo(
-        f"    # correlation {correlation:.2f}, over {len(speeds)} frames\n    latency_ms: {np.round(1000 * latency_s):.0f}"
+        f"    # correlation {correlation:.2f}, over {len(speeds)} frames\n    latency_ms: {round(1000 * latency_s)}"
     )

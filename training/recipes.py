@@ -21,6 +21,8 @@ def train_detector(start: DetectorSpec | Path, task: DetectorTask, run: Run, *, 
         network, pretrained = TcaYolo(start), pretrained and start.preset == "small"
         if pretrained and not run.resume:
             load_imagenet_weights(network.stages)
+    if pretrained and network.spec.preset == "small":
+        network.even_out_backbone()
     return Trainer(network, detector_optimizer(network.train(), pretrained=pretrained), task, run).train()
 
 

@@ -74,6 +74,4 @@ def _teach(store: LessonStore, analyse: Analyser, name: str, paths: Sequence[Pat
     keeper.load()
     entry = keeper.teach(name, examples, incidents)
     effect = "is real, and is never vetoed" if entry.name in LABELS else "raises no alert"
-    click.echo(
-        f"lesson {entry.id}, '{entry.name}': what looks like this {effect}, for a site whose state is in {store.path.parent}"
-    )
+    click.echo(f"lesson {entry.id}, '{entry.name}': what looks like this {effect}; kept in {store.path}")

@@ -16,7 +16,7 @@ from edge.worker import Flag, wait_for
 
 FIXES = {
     "login": "Correct this camera's username and password in the config. Try them on the camera's own web page.",
-    "that path|not a picture|redirect": "Look up the stream's or the snapshot's path in the camera's manual, and correct `source`.",
+    "that path|not a picture|redirect": "Correct `source`. The camera's manual gives the path of its stream.",
     "refuses the connection|transport": "Check the port in `source`, and turn RTSP on in the camera's settings.",
     "name is unknown|not answer": "Check the camera's address, its cable and its power. Give it a fixed IP address.",
     "certificate": "Export the camera's certificate, and give it as `ca_file`.",

@@ -1,12 +1,13 @@
 """The evidence for one possible fire."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from edge.cameras.frame import Frame
-from edge.inference.anchors import FIRE
+from edge.inference.anchors import FIRE, LABELS
 from edge.inference.detections import areas, hull
 from edge.inference.findings import Finding
 from edge.telemetry.locator import Capture
@@ -66,8 +67,11 @@ class Incident:
         """Move the evidence `weight` of the way to the current frame's."""
 
         def moved(evidence: float, findings: Sequence[Finding]) -> float:
-            scores = (min(1.0, each.score * CHANGED_SCORE_FACTOR**each.change) for each in findings)
-            return evidence + weight * (max(scores, default=0.0) - evidence)
+            # Flame and smoke are two witnesses: what only looks like a fire is seldom both.
+            doubt = dict.fromkeys(LABELS, 1.0)
+            for each in findings:
+                doubt[each.label] = min(doubt[each.label], max(0.0, 1 - each.score * CHANGED_SCORE_FACTOR**each.change))
+            return evidence + weight * (1 - math.prod(doubt.values()) - evidence)
 
         findings = self.findings
         passing = [each for each in findings if self.passes(each)]

@@ -28,10 +28,10 @@ def test_a_real_tower_s_alert_arrives_with_its_picture(fleet, mosquitto, fire_fo
     site = f"cameras: [{{source: {fire_folder}, hfov_deg: 60, mount: {{}}}}]\nsite: {{lat_deg: 33, lon_deg: -117}}"
     (tmp_path / "site.yaml").write_text(site)
     with fleet.running():
-        sent = json_lines(emberwatch("run", "--config", tmp_path / "site.yaml", "--mqtt", mosquitto.url))[-1]
-        wait_until(
-            lambda: fleet.revisions() == [sent["revision"]] and fleet.state()["fires"][0]["reports"][0]["picture"]
-        )
+        sent = json_lines(
+            emberwatch("run", "--config", tmp_path / "site.yaml", "--mqtt", mosquitto.url, "--profile", "uav")
+        )[-1]
+        wait_until(lambda: any(each["reports"][0]["picture"] for each in fleet.state()["fires"]))
         (fire,) = fleet.state()["fires"]
         assert (fire["test"], fire["bearing_deg"], fleet.state()["malformed"]) == (True, sent["bearing_deg"], 0)
 

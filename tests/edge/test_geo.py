@@ -242,7 +242,9 @@ def test_a_pixel_comes_back_from_its_ray(x, y, is_fisheye):
 
 
 def test_opencv_s_own_files_are_read(data, tmp_path):
-    source = cv2.FileStorage(str(path := data / "geo/lens/left_intrinsics.yml"), cv2.FILE_STORAGE_READ)
+    # OpenCV 4 needs a header, which this file lacks.
+    text = (path := data / "geo/lens/left_intrinsics.yml").read_text()
+    source = cv2.FileStorage(f"%YAML:1.0\n---\n{text}", cv2.FILE_STORAGE_MEMORY)
     matrix, distortion = (source.getNode(key).mat() for key in ("camera_matrix", "distortion_coefficients"))
     xml = cv2.FileStorage(str(tmp_path / "lens.xml"), cv2.FILE_STORAGE_WRITE)
     for entry in {

@@ -67,7 +67,7 @@ def test_a_state_must_last_and_black_by_day_is_covered():
     camera = SimpleNamespace(failure=None, source=source, taken_count=0, decoded_count=0, longest_gap_s=0, newest=None)
     report = CameraReporter(camera, 0)
     assert [report(second, is_day=False)["state"] for second in (1, 9)] == ["starting", "stalled"]
-    camera.newest = SimpleNamespace(captured_s=10, condition="black")
+    camera.newest = SimpleNamespace(captured_s=10, condition="black", size_hw=(2, 3))
     assert [report(second, is_day=second > 12)["state"] for second in (10, 12, 13)] == ["ok", "black", "covered"]
 
 

@@ -180,3 +180,8 @@ def test_a_fire_that_comes_back_into_view_keeps_its_id(later_lat_deg, expected):
         (1, 2, "closed"),
         (*expected, "open"),
     ]
+
+
+def test_weak_flame_with_weak_smoke_alerts_where_two_weak_boxes_of_one_kind_do_not():
+    assert play(lambda _: [fire(score=0.2), smoke(score=0.2)], 5)[0][2] == "open"
+    assert play(lambda _: [smoke(score=0.2), smoke(score=0.2)], 5) == []

@@ -3,7 +3,8 @@ from itertools import product
 import pytest
 import torch
 
-from edge.inference.anchors import anchor_grid
+from edge.inference.anchors import CELLS_PER_UNIT, anchor_grid
+from training.detector.loss import assign
 from training.networks.abpnet import AbpNet, VerifierSpec
 from training.networks.attention import (
     AdaptiveFusion,
@@ -64,3 +65,23 @@ def test_abpnet_has_cbam_in_its_first_and_fourth_blocks():
     network = AbpNet(VerifierSpec())
     assert [count(block, BlockAttention) for block in network.blocks] == [1, 0, 0, 1]
     assert network(torch.zeros(2, 64, 64, 3, dtype=torch.uint8)).shape == (2, 1024)
+
+
+def test_evening_out_the_backbone_changes_no_output():
+    torch.manual_seed(0)
+    network, images = TcaYolo(DetectorSpec()), torch.randint(0, 256, (2, 64, 96, 3), dtype=torch.uint8)
+    with torch.no_grad():
+        for block in network.stages[2]:
+            block.pw_proj.bn.weight[:5] = 40
+        before = [network(images) for _ in range(60)] and network.eval()(images)
+        network.even_out_backbone()
+        assert (network(images) - before).abs().max() < 1e-4
+    assert network.stages[2][0].pw_proj.bn.weight.max() < 1
+
+
+def test_a_large_box_goes_to_the_coarsest_level_however_badly_that_fits_it():
+    centres, steps = (torch.from_numpy(grid) for grid in anchor_grid(384, 640))
+    truth, strides = torch.tensor([[1.0, 100, 20, 500, 360]]), steps[:, 2] / CELLS_PER_UNIT
+    boxes = torch.where(strides[:, None] < 32, truth[:, 1:], centres + steps / 10)
+    cells, _, _ = assign(torch.full((len(boxes), 2), 0.5), boxes, centres[:, :2], strides, truth)
+    assert strides[cells].tolist() == [32] * 10

@@ -4,9 +4,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from edge.inference.anchors import LABELS, STRIDES_PX, anchor_grid, decode_xyxy
+from edge.inference.anchors import CELLS_PER_UNIT, LABELS, STRIDES_PX, anchor_grid, decode_xyxy
 
 CELLS_PER_BOX = 10
+MAX_CELLS_ACROSS = 12
 SCORE_POWER, IOU_POWER = 0.5, 4.0
 GIOU_WEIGHT, EDGE_WEIGHT = 2.5, 0.5
 EPSILON = 1e-9
@@ -27,12 +28,16 @@ def overlaps(first_xyxy: Tensor, second_xyxy: Tensor) -> tuple[Tensor, Tensor]:
 
 
 @torch.no_grad()
-def assign(scores: Tensor, boxes_xyxy: Tensor, centres_xy: Tensor, truth: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def assign(
+    scores: Tensor, boxes_xyxy: Tensor, centres_xy: Tensor, strides_px: Tensor, truth: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
     """For one picture: the cells that answer for a box, the row of `truth` for each, and each one's target score."""
     true_xyxy = truth[:, None, 1:]
     middle, half = (true_xyxy[..., :2] + true_xyxy[..., 2:]) / 2, (true_xyxy[..., 2:] - true_xyxy[..., :2]) / 2
     # A box smaller than a cell may hold no cell's centre, so it reaches to its neighbours.
     inside = ((centres_xy - middle).abs() < half.clamp(min=STRIDES_PX[0])).all(dim=-1)
+    # Left to themselves, the finer levels learn first and take every box, and the coarsest never learns at all.
+    inside &= (2 * half.prod(dim=-1).sqrt() <= MAX_CELLS_ACROSS * strides_px) | (strides_px == STRIDES_PX[-1])
     iou = overlaps(true_xyxy, boxes_xyxy)[0].clamp(min=0.01) * inside
     fit = scores.T[truth[:, 0].long()].clamp(min=EPSILON) ** SCORE_POWER * iou**IOU_POWER
     chosen = torch.zeros_like(inside).scatter_(1, fit.topk(min(CELLS_PER_BOX, fit.shape[1])).indices, True) & inside
@@ -53,7 +58,9 @@ def detection_loss(output: Tensor, images: Tensor, truth: Tensor) -> Tensor:
     targets, true_xyxy = torch.zeros_like(logits), torch.zeros_like(boxes_xyxy)
     for picture in truth[:, 0].long().unique():
         own = truth[truth[:, 0] == picture, 1:]
-        cells, rows, target = assign(logits[picture].sigmoid(), boxes_xyxy[picture], centres_px[:, :2], own)
+        cells, rows, target = assign(
+            logits[picture].sigmoid(), boxes_xyxy[picture], centres_px[:, :2], steps_px[:, 2] / CELLS_PER_UNIT, own
+        )
         targets[picture, cells, own[rows, 0].long()] = target
         true_xyxy[picture, cells] = own[rows, 1:]
     weights = targets.sum(dim=2)

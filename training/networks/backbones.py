@@ -1,5 +1,6 @@
 """Feature extractors. Each is a list of stages, and the last three give strides 8, 16 and 32."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import torch
@@ -38,6 +39,10 @@ class InvertedBottleneck(nn.Module):
         self.pw_proj = Conv(hidden, c_out, nn.Identity)
         self.residual = stride == 1
 
+    @property
+    def first(self) -> Conv:
+        return self.dw_start if isinstance(self.dw_start, Conv) else self.pw_exp
+
     def forward(self, x: Tensor) -> Tensor:
         y = self.pw_proj(self.dw_mid(self.pw_exp(self.dw_start(x))))
         return x + y if self.residual else y
@@ -72,6 +77,39 @@ def freeze_costly_layers(stages: nn.ModuleList) -> None:
     for module in stages.modules():
         if isinstance(module, nn.Conv2d) and module.groups > 1:
             module.requires_grad_(False)
+
+
+@torch.no_grad()
+def even_out_stream(stage: nn.Module, readers: Sequence[Conv]) -> None:
+    """Scale each channel of a MobileNet stage's output to about one, without changing what the network computes.
+
+    The published weights make some channels 40 times louder than others. They would drown whatever is joined to them, in
+    training and in INT8. `readers` take the stream as their last channels.
+    """
+    blocks = [each for each in stage.children() if isinstance(each, InvertedBottleneck)]
+    norms = [block.pw_proj.bn for block in blocks]
+    gains, shifts = (torch.stack([getattr(norm, name) for norm in norms]) for name in ("weight", "bias"))
+    loudness = (gains.square().sum(0) + shifts.sum(0).square()).sqrt()
+    loudness = loudness.clamp(min=float(loudness.max()) / 50)
+    for norm in norms:
+        norm.weight /= loudness
+        norm.bias /= loudness
+    for reader in [*(block.first for block in blocks[1:]), *readers]:
+        weights, norm = reader.conv.weight, reader.bn
+        before = weights.flatten(1).norm(dim=1)
+        if reader.conv.groups > 1:
+            weights *= loudness.view(-1, 1, 1, 1)
+        else:
+            weights[:, -len(loudness) :] *= loudness.view(-1, 1, 1)
+        # Each filter keeps its length, which sets how fast it learns.
+        shrink = before / weights.flatten(1).norm(dim=1).clamp(min=1e-12)
+        weights *= shrink.view(-1, 1, 1, 1)
+        assert norm.running_mean is not None
+        assert norm.running_var is not None
+        variance = norm.running_var * shrink**2
+        norm.weight *= ((variance + norm.eps) / (variance + norm.eps * shrink**2)).sqrt().nan_to_num(1, 1)
+        norm.running_mean *= shrink
+        norm.running_var.copy_(variance)
 
 
 def load_imagenet_weights(stages: nn.ModuleList) -> None:

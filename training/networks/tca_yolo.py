@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from edge.inference.anchors import LABELS
 from training.networks.attention import AdaptiveFusion, CoordinateAttention, TransformerBlock, upsample
-from training.networks.backbones import CSP_WIDTHS, MOBILENET_WIDTHS, csp_stages, mobilenet_stages
+from training.networks.backbones import CSP_WIDTHS, MOBILENET_WIDTHS, csp_stages, even_out_stream, mobilenet_stages
 from training.networks.blocks import Activation, Conv, CrossStage, PyramidPool, bottleneck_stage
 
 INITIAL_SCORE = 0.005
@@ -91,6 +92,16 @@ class TcaYolo(nn.Module):
         self.neck = PathAggregation(widths, act, coordinate_attention=spec.coordinate_attention)
         self.fusions = nn.ModuleList(AdaptiveFusion(level, widths, act) for level in range(3) if spec.asff)
         self.heads = nn.ModuleList(Head(width, act) for width in widths)
+
+    def even_out_backbone(self) -> None:
+        """For the small preset."""
+
+        def entries(stage: Any) -> list[Conv]:
+            return [stage.through[0], stage.around]
+
+        next_block: Any = next(self.stages[3].children())
+        even_out_stream(self.stages[2], [next_block.first, *entries(self.neck.down_to_middle[0])])
+        even_out_stream(self.stages[3], entries(self.context[0]))
 
     def forward(self, images_bgr: Tensor) -> Tensor:
         x = images_bgr.float().permute(0, 3, 1, 2) * (1 / 255)
