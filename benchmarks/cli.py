@@ -151,6 +151,18 @@ def peers(
 
 
 @bench.command()
+@click.argument("video", type=EXISTING_FILE)
+def scale(video: Path) -> None:
+    """Start-up, many pictures, many cameras, many boxes and memory, all from VIDEO."""
+    from benchmarks.scale import scale_figures
+
+    logging.disable(logging.INFO)
+    with tempfile.TemporaryDirectory() as folder:
+        for name, figure in scale_figures(video, Path(folder)):
+            click.echo(f"{name:<36}{figure}")
+
+
+@bench.command()
 @click.option("--cases", type=click.IntRange(10), default=1000)
 @click.option("--seed", type=click.IntRange(0), default=0)
 def location(cases: int, seed: int) -> None:

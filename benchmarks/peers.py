@@ -45,7 +45,7 @@ class Contest:
         np.save(self.folder / "frames.npy", pictures)
 
         def ours() -> tuple[float, float]:
-            fps = sustained_fps(backend, pictures, self.seconds)[0]
+            fps = sustained_fps(Analyser(backend), pictures, self.seconds)[0]
             return fps, _speed(latencies_ms(Analyser(backend), pictures, self.seconds / 2))[1]
 
         def peer(name: str, form: str) -> tuple[float, float]:

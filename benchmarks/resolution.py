@@ -35,7 +35,7 @@ def frames_from(sources: Sequence[Path], frame_hw: tuple[int, int]) -> list[np.n
     return [cv2.resize(picture, frame_hw[::-1], interpolation=cv2.INTER_AREA) for picture in pictures]
 
 
-def sustained_fps(backend: Backend, pictures: Sequence[np.ndarray], seconds: float) -> tuple[float, float]:
+def sustained_fps(analyse: Analyser, pictures: Sequence[np.ndarray], seconds: float) -> tuple[float, float]:
     """Through the production pipeline, with every frame inferred. Also the milliseconds of tracking for a frame."""
     finished: list[tuple[float, float]] = []
 
@@ -45,7 +45,7 @@ def sustained_fps(backend: Backend, pictures: Sequence[np.ndarray], seconds: flo
                 return
             yield Frame("main", index, pictures[index % len(pictures)], index / CAMERA_FPS)
 
-    for _ in replay_alone(Analyser(backend), frames()):
+    for _ in replay_alone(analyse, frames()):
         finished.append((time.perf_counter(), time.thread_time()))
     frame_s, tracking_s = np.subtract(finished[-1], finished[WARM_UP_FRAMES]) / (len(finished) - 1 - WARM_UP_FRAMES)
     return 1 / frame_s, 1000 * tracking_s

@@ -58,7 +58,7 @@ def _measure(
     model: ModelConfig, profile: str, frame_hw: tuple[int, int], sources: Sequence[Path], seconds: float
 ) -> Row:
     pictures, backend = frames_from(sources, frame_hw), open_backend(model, profile)
-    (fps, tracking_ms), analyse = sustained_fps(backend, pictures, seconds), Analyser(backend)
+    fps, tracking_ms = sustained_fps(analyse := Analyser(backend), pictures, seconds)
     p50_ms, p99_ms = np.percentile(latencies_ms(analyse, pictures, seconds / 2), [50, 99]).tolist()
     return {
         "frame": "{}x{}".format(*frame_hw),

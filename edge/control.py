@@ -39,6 +39,8 @@ class ControlServer(Worker):
         with server:
             while not self.stopping.is_set:
                 server.handle_request()
+        with suppress(OSError):
+            (self._state_dir / FILE_NAME).unlink()
 
     def _answer(self, link: socket.socket, *_: object) -> Any:
         with suppress(OSError), link.makefile("rb") as lines:

@@ -109,7 +109,8 @@ def _outbox_opens(state_dir: Path, copy: Path) -> bool:
         return True
     shutil.rmtree(copy, ignore_errors=True)
     try:
-        with closing(sqlite3.connect(shutil.copytree(state_dir, copy) / FILE_NAME)) as db:
+        shutil.copytree(state_dir, copy, ignore=shutil.ignore_patterns("*.sock"))
+        with closing(sqlite3.connect(copy / FILE_NAME)) as db:
             return db.execute("PRAGMA integrity_check").fetchone() == ("ok",)
     except sqlite3.Error:
         return False

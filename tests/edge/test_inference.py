@@ -2,6 +2,7 @@ import shutil
 import threading
 from itertools import count
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -13,10 +14,11 @@ from edge.errors import UserError
 from edge.inference.analysis import Analyser, map_in_order
 from edge.inference.backends import open_backend
 from edge.inference.cpu import STREAMS, FirstCallAlone
-from edge.inference.detections import decode_detections
+from edge.inference.detections import decode_detections, iou_matrix
 from edge.inference.preprocess import PAD_GREY, Letterbox, crop_box
 from edge.inference.verifier import Verifier
 from edge.pictures import list_pictures, read_picture
+from edge.simulation.plume import Look, Plume
 from tests.helpers import network_input
 
 
@@ -141,3 +143,25 @@ def test_live_frames_are_not_read_ahead():
     next(results)
     results.close()
     assert next(camera) <= STREAMS
+
+
+def test_shrinking_4k_bilinearly_loses_no_small_plumes_to_aliasing(data):
+    """Real trees at full detail tile the frame, so that it has the fine texture that aliases."""
+    rng, backend = np.random.default_rng(0), open_backend(ModelConfig(backend="openvino"), "uav")
+    trees = [
+        cv2.resize(read_picture(path), (160, 135)) // 2 + 20 for path in list_pictures(data / "fewshot/scenes/trees")
+    ]
+    find, found = backend.detect_above(backend.bundle.manifest.thresholds.min_score), np.zeros(2)
+    for _ in range(15):
+        frame = cv2.vconcat([cv2.hconcat([trees[at] for at in row]) for row in rng.integers(len(trees), size=(16, 24))])
+        plumes = [Plume(rng, Look(has_flame=False, shading=0.4)) for _ in range(8)]
+        feet = [(500 + 900 * (at % 4), 700 + 900 * (at // 4)) for at in range(8)]
+        truth = np.array(
+            [each.draw(frame, foot, [rng.uniform(120, 300)] * 2) for each, foot in zip(plumes, feet, strict=True)]
+        )
+        averaged = cv2.resize(frame, (640, 360), interpolation=cv2.INTER_AREA)
+        for at, boxes in enumerate((find(frame).boxes_xyxy, 6 * find(averaged).boxes_xyxy)):
+            found[at] += (iou_matrix(truth, boxes) > 0.2).any(axis=1).sum()
+    print(f"of 120 plumes: {found[0]:.0f} as shipped, {found[1]:.0f} with every pixel averaged")  # noqa: T201
+    assert found[1] > 20
+    assert found[0] >= 0.95 * found[1]

@@ -83,8 +83,8 @@ def freeze_costly_layers(stages: nn.ModuleList) -> None:
 def even_out_stream(stage: nn.Module, readers: Sequence[Conv]) -> None:
     """Scale each channel of a MobileNet stage's output to about one, without changing what the network computes.
 
-    The published weights make some channels 40 times louder than others. They would drown whatever is joined to them, in
-    training and in INT8. `readers` take the stream as their last channels.
+    The published weights make some channels 40 times louder than others. They would drown what is joined to them,
+    in training and in INT8. `readers` take the stream as their last channels.
     """
     blocks = [each for each in stage.children() if isinstance(each, InvertedBottleneck)]
     norms = [block.pw_proj.bn for block in blocks]
@@ -92,8 +92,8 @@ def even_out_stream(stage: nn.Module, readers: Sequence[Conv]) -> None:
     loudness = (gains.square().sum(0) + shifts.sum(0).square()).sqrt()
     loudness = loudness.clamp(min=float(loudness.max()) / 50)
     for norm in norms:
-        norm.weight /= loudness
-        norm.bias /= loudness
+        norm.weight.div_(loudness)
+        norm.bias.div_(loudness)
     for reader in [*(block.first for block in blocks[1:]), *readers]:
         weights, norm = reader.conv.weight, reader.bn
         before = weights.flatten(1).norm(dim=1)
@@ -107,7 +107,7 @@ def even_out_stream(stage: nn.Module, readers: Sequence[Conv]) -> None:
         assert norm.running_mean is not None
         assert norm.running_var is not None
         variance = norm.running_var * shrink**2
-        norm.weight *= ((variance + norm.eps) / (variance + norm.eps * shrink**2)).sqrt().nan_to_num(1, 1)
+        norm.weight.mul_(((variance + norm.eps) / (variance + norm.eps * shrink**2)).sqrt().nan_to_num(1, 1))
         norm.running_mean *= shrink
         norm.running_var.copy_(variance)
 

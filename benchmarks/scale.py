@@ -1,0 +1,91 @@
+"""The commands as users call them, on small and large inputs."""
+
+import json
+import re
+import subprocess
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import psutil
+
+from benchmarks.faults.runtime import Runtime
+from benchmarks.faults.servers import RtspCamera
+from benchmarks.resolution import frames_from, sustained_fps
+from edge.config.schema import ModelConfig
+from edge.control import ask
+from edge.inference.analysis import Analyser
+from edge.inference.backends import open_backend
+from edge.inference.verifier import Taught
+from edge.processes import python_command
+from edge.worker import wait_for
+
+REPEATS = 3
+PICTURES, CAMERAS, TAUGHT_EXAMPLES = 5000, 8, 1000
+
+
+def scale_figures(video: Path, folder: Path) -> Iterator[tuple[str, str]]:
+    cv2.imwrite(str(picture := folder / "one.jpg"), frames_from([video], (720, 1280))[0])
+    yield "--help", f"{_seconds('--help'):.2f} s"
+    yield "detect, one picture", f"{_seconds('detect', picture, '--jsonl'):.2f} s"
+    (folder / "many").mkdir()
+    for index in range(PICTURES):
+        (folder / "many" / f"{index}.jpg").symlink_to(picture)
+    yield (
+        f"detect, {PICTURES} 720p JPEGs",
+        f"{PICTURES / _seconds('detect', folder / 'many', '--jsonl', repeats=1):.0f} a second",
+    )
+    for cameras, profile in ((1, "uav"), (CAMERAS, "uav"), (1, "tower")):
+        yield f"run, {cameras} x the video, {profile}", f"{_run_fps(video, cameras, profile, folder):.0f} FPS"
+    yield from _crowded(frames_from([video], (720, 1280)))
+    yield "run, one live 1080p camera", _live_memory(frames_from([video], (1080, 1920))[0], folder)
+
+
+def _emberwatch(*arguments: Any) -> str:
+    command = [*python_command("edge.cli"), *map(str, arguments)]
+    return subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, check=True).stderr
+
+
+def _seconds(*arguments: Any, repeats: int = REPEATS) -> float:
+    marks_s = [time.perf_counter()]
+    for _ in range(repeats):
+        _emberwatch(*arguments)
+        marks_s.append(time.perf_counter())
+    return float(np.median(np.diff(marks_s)))
+
+
+def _run_fps(video: Path, cameras: int, profile: str, folder: Path) -> float:
+    sources = [{"id": str(number), "source": str(video.absolute())} for number in range(cameras)]
+    (folder / "run.yaml").write_text(json.dumps({"cameras": sources, "profile": profile, "state_dir": "run"}))
+    logs = (_emberwatch("run", "--config", folder / "run.yaml") for _ in range(REPEATS))
+    return float(
+        np.median(
+            [
+                int(count) / float(took_s)
+                for log in logs
+                for count, took_s in re.findall(r"frames: (\d+) in ([\d.]+)", log)
+            ]
+        )
+    )
+
+
+def _crowded(pictures: list[np.ndarray]) -> Iterator[tuple[str, str]]:
+    backend = open_backend(ModelConfig(), "uav")
+    yield "pipeline, as it is", f"{sustained_fps(Analyser(backend), pictures, 3)[0]:.0f} FPS"
+    taught, width = Analyser(backend), Analyser(backend).verifier.prototypes.shape[1]
+    examples = np.random.default_rng(0).normal(size=(TAUGHT_EXAMPLES // 5, 5, width)).astype(np.float32)
+    taught.verifier = taught.verifier.taught([Taught("other", each, 1.0) for each in examples])
+    yield f"pipeline, {TAUGHT_EXAMPLES} taught examples", f"{sustained_fps(taught, pictures, 3)[0]:.0f} FPS"
+    yield "pipeline, 100 boxes a frame", f"{sustained_fps(Analyser(backend, 1e-6), pictures, 3)[0]:.0f} FPS"
+
+
+def _live_memory(picture: np.ndarray, folder: Path) -> str:
+    """Shared pages are split among the processes that share them."""
+    with RtspCamera(folder).show(picture) as camera, Runtime(folder, {"cameras": [camera.config]}) as runtime:
+        wait_for(lambda: (ask(runtime.state_dir, "health") or {}).get("uptime_s", 0) > 15, 60)
+        service = psutil.Process(runtime.process.pid)
+        own_mb, decoder_mb = (each.memory_full_info().pss / 1e6 for each in (service, *service.children()))
+    return f"{own_mb + decoder_mb:.0f} MB, of which its decoder has {decoder_mb:.0f}"
