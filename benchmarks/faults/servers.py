@@ -64,7 +64,7 @@ class Mosquitto(Server):
         self._clients: list[mqtt.Client] = []
 
     def start(self, *settings: str) -> "Mosquitto":
-        lines = [f"listener {self.port} {HOST}", "user root", "persistence true", "max_queued_messages 0"]
+        lines = [f"listener {self.port} {HOST}", "user root", "persistence true", "max_queued_messages 0", "set_tcp_nodelay true"]
         (self.folder / "mosquitto.conf").write_text("\n".join([*lines, *settings, ""]))
         self._launch(
             [shutil.which("mosquitto") or "/usr/sbin/mosquitto", "-c", "mosquitto.conf"], self.port, self.folder
@@ -161,6 +161,8 @@ class Link(Worker):
         except OSError:
             near.close()
             return
+        for end in (near, far):
+            end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._peers |= {near: far, far: near}
 
     def _relay(self, source: socket.socket, is_cut: bool) -> None:

@@ -1,6 +1,7 @@
 """A connection to an MQTT broker that is made again whenever it ends."""
 
 import logging
+import socket
 import time
 from abc import abstractmethod
 from contextlib import suppress
@@ -79,6 +80,9 @@ class Session(Worker):
             client.connect(self._broker.host, self._broker.port, KEEPALIVE_S, clean_start=False, properties=properties)
         else:
             client.connect(self._broker.host, self._broker.port, KEEPALIVE_S)
+        if isinstance(link := client.socket(), socket.socket):
+            # Else each batch of small messages waits 40 ms for an acknowledgement that TCP holds back.
+            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         reason = self._await_reply(client, CONNACK)
         if reason == "Unsupported protocol version" and self._broker.protocol == "5":
             self._broker = replace(self._broker, protocol="3.1.1")
