@@ -24,6 +24,6 @@ class Profile:
 
 UAV = Profile("uav", 640, has_fixed_views=False, evidence_time_s=1, close_after_s=15, reach=0.08, folder_interval_s=1)
 TOWER = Profile(
-    "tower", 1024, has_fixed_views=True, evidence_time_s=4, close_after_s=600, reach=0.02, folder_interval_s=60
+    "tower", 1280, has_fixed_views=True, evidence_time_s=4, close_after_s=600, reach=0.02, folder_interval_s=60
 )
 PROFILES = {profile.name: profile for profile in (UAV, TOWER)}
