@@ -64,7 +64,7 @@ def read_yaml(path: Path, schema: type[Schema], paths_from: Path) -> Schema:
 def _require_within_limits(content: bytes, path: Path) -> None:
     """Stops reading where a limit is passed."""
     depth = nodes = 0
-    for event in yaml.parse(content, yaml.SafeLoader):
+    for event in yaml.parse(content, yaml.CSafeLoader):
         nodes += isinstance(event, yaml.NodeEvent)
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         # A value may come with a key.
