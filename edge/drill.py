@@ -3,7 +3,9 @@
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,8 @@ from edge.cameras.frame import Frame
 from edge.config.schema import Config
 from edge.errors import UserError
 from edge.inference.analysis import Analyser
-from edge.inference.detections import iou_matrix
+from edge.inference.detections import areas
+from edge.inference.findings import Finding
 from edge.outlet import Outlet
 from edge.pipeline import watch
 from edge.simulation.plume import Look, Plume
@@ -53,7 +56,8 @@ class Driller:
             )
 
     def _run(self, camera_id: str, place: tuple[float, ...], plume: Plume, seconds: float) -> dict[str, Any]:
-        started_s, boxes_xyxy, done = time.monotonic(), [], Flag()
+        started_s, done = time.monotonic(), Flag()
+        boxes_xyxy: list[np.ndarray] = []
 
         def frames() -> Iterator[Frame]:
             previous = None
@@ -67,14 +71,27 @@ class Driller:
 
         # The alignments keep state, and belong to the real watch.
         survey = replace(self.survey, alignments={})
-        for alerts in watch(self.config, survey, self.analyse, frames(), self.locate, replay=False, drill=True):
-            for alert, report in alerts:
-                # A real fire shows in these frames too. The real watch reports it.
-                if iou_matrix(report.sighting.finding.box_xyxy[None], boxes_xyxy[-1][None])[0, 0] > 0:
-                    done.set()
-                    message, alert_s = self.outlet(alert, report.sighting), time.monotonic() - started_s
-                    is_sent = self.config.mqtt and wait_for(lambda: message not in self.outlet.outbox, DELIVERY_S)  # noqa: B023
-                    broker_s = time.monotonic() - started_s if is_sent else None
-                    self.outlet(alert | {"revision": alert["revision"] + 1, "state": "closed"}, report.sighting)
-                    return {"alert": alert, "alert_s": alert_s, "broker_s": broker_s, "frames": len(boxes_xyxy)}
-        return {"alert": None, "alert_s": None, "broker_s": None, "frames": len(boxes_xyxy)}
+        analyse = _OnThePlume(self.analyse, boxes_xyxy)
+        with closing(watch(self.config, survey, analyse, frames(), self.locate, replay=False, drill=True)) as watching:
+            raised = next(chain.from_iterable(watching), None)
+            done.set()
+        if raised is None:
+            return {"alert": None, "alert_s": None, "broker_s": None, "frames": len(boxes_xyxy)}
+        alert, sighting = raised[0], raised[1].sighting
+        message, alert_s = self.outlet(alert, sighting), time.monotonic() - started_s
+        is_sent = self.config.mqtt and wait_for(lambda: message not in self.outlet.outbox, DELIVERY_S)
+        broker_s = time.monotonic() - started_s if is_sent else None
+        self.outlet(alert | {"revision": alert["revision"] + 1, "state": "closed"}, sighting)
+        return {"alert": alert, "alert_s": alert_s, "broker_s": broker_s, "frames": len(boxes_xyxy)}
+
+
+class _OnThePlume(Analyser):
+    """A real fire shows in the drill's frames too. It is for the real watch to report."""
+
+    def __init__(self, real: Analyser, plume_boxes_xyxy: list[np.ndarray]):
+        self.backend, self._real, self._boxes_xyxy = real.backend, real, plume_boxes_xyxy
+
+    def __call__(self, image_bgr: np.ndarray) -> list[Finding]:
+        low, high = (np.tile(corner, 2) for corner in np.split(self._boxes_xyxy[-1], 2))
+        found = self._real(image_bgr)
+        return [each for each in found if areas(each.box_xyxy.clip(low, high)) > areas(each.box_xyxy) / 3]

@@ -1,6 +1,6 @@
 """Frames in, alerts out. `run`, `demo`, `eval` and `bench` all go through here."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any
 
 from edge.alerts.message import AlertWriter
@@ -55,7 +55,7 @@ def watch(
     drill: bool = False,
     remember: Remember | None = None,
     latest: dict[str, Observation] | None = None,
-) -> Iterator[list[tuple[Alert, Report]]]:
+) -> Generator[list[tuple[Alert, Report]], None, None]:
     """Yields once for each frame, with the alerts that it raised. `latest` is kept filled, by camera."""
     profile, bundle = analyse.backend.profile, analyse.backend.bundle
     by_camera = {

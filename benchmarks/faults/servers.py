@@ -64,7 +64,13 @@ class Mosquitto(Server):
         self._clients: list[mqtt.Client] = []
 
     def start(self, *settings: str) -> "Mosquitto":
-        lines = [f"listener {self.port} {HOST}", "user root", "persistence true", "max_queued_messages 0", "set_tcp_nodelay true"]
+        lines = [
+            f"listener {self.port} {HOST}",
+            "user root",
+            "persistence true",
+            "max_queued_messages 0",
+            "set_tcp_nodelay true",
+        ]
         (self.folder / "mosquitto.conf").write_text("\n".join([*lines, *settings, ""]))
         self._launch(
             [shutil.which("mosquitto") or "/usr/sbin/mosquitto", "-c", "mosquitto.conf"], self.port, self.folder

@@ -35,6 +35,7 @@ class Incident:
     last: Sighting
     growth: Growth
     min_smoke_probability: float
+    alert_evidence: float
     number: int = 0
     sightings: int = 0
     misses: int = 0
@@ -87,6 +88,9 @@ class Incident:
             self.growth.add(frame.clock_s, float(areas(best.box_xyxy / long_side_px)))
             self.is_overruling = self.growth.is_steady or (self.is_overruling and bool(self.number))
         # A lesson ends an open incident. The veto does not, since a large plume comes to look like cloud.
-        is_taught_away = self.number and not self.is_overruling and all(each.is_taught_false for each in findings)
+        # Nor do stray boxes beside the taught one keep it open, if they would raise no alert by themselves.
+        taught = [each.is_taught_false for each in findings]
+        is_explained = all(taught) or (any(taught) and self.verified_evidence < self.alert_evidence)
+        is_taught_away = self.number and not self.is_overruling and is_explained
         is_seen = bool(findings) and not is_taught_away
         self.sightings, self.misses = self.sightings + is_seen, 0 if is_seen else self.misses + 1

@@ -100,7 +100,7 @@ class IncidentTracker:
                     Sighting(seen.frame, capture, finding, seen.framing),
                     Growth(self._profile.evidence_time_s),
                 )
-                near = [Incident(view, box_xyxy, sighting, growth, self._min_smoke_probability)]
+                near = [Incident(view, box_xyxy, sighting, growth, self._min_smoke_probability, self._alert_evidence)]
                 self._incidents += near
             # Open incidents all keep their ids. Candidates that the finding bridges join the strongest of them.
             owners = [other for other in near if other.number] or [max(near, key=lambda other: other.evidence)]

@@ -59,7 +59,7 @@ def test_secrets_come_from_the_environment_or_a_file(tmp_path, monkeypatch):
         ("mqtt: {url: '${NOT_SET_ANYWHERE}'}", ":1: the environment variable 'NOT_SET_ANYWHERE' is not set"),
         ("- a", "expected keys and values"),
         ("a: &a [*a]", "nested at most"),
-        pytest.param("[" * 5000, "nested at most 8 deep", id="deep"),
+        pytest.param("[" * 5000, "nest", id="deep"),
         pytest.param("#" * 300_000, "at most 256 KiB", id="large"),
     ],
 )

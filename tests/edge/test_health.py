@@ -158,7 +158,7 @@ def test_an_excluded_fire_is_silent_and_a_patrolling_camera_gives_no_bearing(fir
         profile: tower
         site: {lat_deg: 33, lon_deg: -117}
         cameras:
-          - {id: masked, source: still.avi, exclude: [[[0.4, 0], [1, 0], [1, 1], [0.4, 1]]]}
+          - {id: masked, source: still.avi, exclude: [[[0, 0], [1, 0], [1, 1], [0.4, 1], [0, 0.6]]]}
           - {id: patrol, source: patrol.avi, hfov_deg: 65, mount: {}}
     """)
     alerts = json_lines(emberwatch("run", "--config", tmp_path / "site.yaml"))

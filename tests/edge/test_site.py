@@ -74,7 +74,7 @@ def test_another_site_cannot_post_and_bad_posts_are_refused(camera, tmp_path):
         ]
         assert [requests.post(f"{url}/zones", **each).status_code for each in posts] == [403, 403, 403, 400, 409]
         assert "is real" in requests.post(f"{url}/teach", json={"incident_id": "a", "name": "Smoke"}).text
-        assert requests.get(f"{url}/full/main.jpg").content.startswith(b"\xff\xd8")
+        wait_until(lambda: requests.get(f"{url}/full/main.jpg").content.startswith(b"\xff\xd8"))
         assert requests.get(f"{url}/state.json").json()["cameras"][0]["zones"] == []
 
 
