@@ -10,6 +10,7 @@ from typing import Any
 
 import psutil
 
+from edge.control import ask
 from edge.processes import python_command
 
 
@@ -59,6 +60,10 @@ def footprint(process_id: int) -> tuple[float, int]:
     """Megabytes resident, and open files."""
     process = psutil.Process(process_id)
     return process.memory_info().rss / 1e6, process.num_fds()
+
+
+def frames_watched(runtime: Runtime) -> int:
+    return (ask(runtime.state_dir, "health") or {}).get("cameras", {}).get("main", {}).get("frames", 0)
 
 
 def payloads(received: Sequence[tuple[str, bytes]], topic_end: str) -> list[dict[str, Any]]:

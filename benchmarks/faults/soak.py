@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
-from benchmarks.faults.runtime import Check, Runtime, footprint
+from benchmarks.faults.runtime import Check, Runtime, footprint, frames_watched
 from benchmarks.faults.servers import Link, Mosquitto, RtspCamera
 from edge.alerts.outbox import Message, Outbox
 from edge.cameras.frame import Frame
@@ -65,18 +65,19 @@ def backlog_checks(folder: Path, alert_count: int) -> Iterator[Check]:
             link.is_cut = True
             runtime = Runtime(folder, {"cameras": [camera.config], "mqtt": {"url": f"mqtt://127.0.0.1:{link.port}"}})
 
-            def settle(lives: int) -> None:
-                wait_for(lambda: runtime.log.count("picture is black") >= lives, 60)
+            def settle() -> None:
+                # The network is compiled at the first frame, which takes memory once.
+                wait_for(lambda: frames_watched(runtime) > 20, 60)
                 time.sleep(1)
                 samples.append(footprint(runtime.process.pid))
 
             with runtime:
-                settle(1)
+                settle()
             lines = [json.dumps({"incident_id": number}).encode().ljust(ALERT_BYTES) for number in range(alert_count)]
             with closing(Outbox(runtime.state_dir)) as outbox:
                 outbox.add([Message(alerts_topic("test"), line) for line in lines])
             with runtime:
-                settle(2)
+                settle()
                 link.is_cut, started_s, before = False, time.monotonic(), -1
                 while before < (arrived := len({*lines} & {payload for _, payload in list(received)})) < alert_count:
                     before, count = arrived, len(received)

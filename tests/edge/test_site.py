@@ -2,22 +2,20 @@
 
 import json
 import socket
+from contextlib import suppress
 
 import pytest
 import requests
 from playwright.sync_api import expect
 
-from benchmarks.faults.runtime import Runtime, payloads
+from benchmarks.faults.runtime import Runtime, frames_watched, payloads
 from edge.bundle import Bundle, Thresholds
 from edge.control import ask
+from edge.errors import UserError
 from edge.simulation.broker import free_port
 from edge.telemetry.dialect import mavlink
 from tests.films import WHITE_STEAM, film
 from tests.helpers import emberwatch, heartbeat, json_lines, packet, wait_until
-
-
-def frames_watched(runtime):
-    return (ask(runtime.state_dir, "health") or {}).get("cameras", {}).get("main", {}).get("frames", 0)
 
 
 def watch_more(runtime, count):
@@ -121,7 +119,10 @@ def test_a_model_waits_for_disarming_even_over_a_restart_and_rolls_back(camera, 
     def health_when(is_armed):
         beat.base_mode = mavlink.MAV_MODE_FLAG_SAFETY_ARMED * is_armed
         autopilot.sendto(packet(beat), ("127.0.0.1", port))
-        return ask(tmp_path / "state", "health") or {}
+        # It does not answer while it starts again.
+        with suppress(UserError):
+            return ask(tmp_path / "state", "health") or {}
+        return {}
 
     runtime = Runtime(tmp_path, config)
     assert (
