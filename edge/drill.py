@@ -26,7 +26,7 @@ from edge.worker import Flag, wait_for
 
 # The drill shares the engine with the real watch, so it takes few frames.
 PERIOD_S = 0.1
-DELIVERY_S = 15.0
+FIRST_FRAME_S, DELIVERY_S = 30.0, 15.0
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Driller:
         """The place and size are shares of the frame. Returns the seconds to each step, None for one not reached."""
         if camera_id not in self.survey.placers:
             raise UserError(f"the running service has no camera '{camera_id}'")
-        if not wait_for(lambda: camera_id in self.latest, seconds):
+        if not wait_for(lambda: camera_id in self.latest, max(seconds, FIRST_FRAME_S)):
             raise UserError(f"camera {camera_id} gives no video; `emberwatch doctor` says why")
         if self._lock.locked():
             raise UserError("another drill is running")
