@@ -105,6 +105,9 @@ def flood(devices: int, revisions: int) -> Flood:
         stack.callback((broker := Mosquitto(Path(folder)).start_open()).stop)
         fleet, clients = FleetProcess(Path(folder), broker.url), [connect(broker, str(each)) for each in range(devices)]
 
+        for client in clients:
+            stack.callback(client.disconnect)
+
         def report(revision: int, numbers: range) -> None:
             for number in numbers:
                 fields = _view_of_fire(*divmod(number, 5))
