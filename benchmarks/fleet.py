@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ from paho.mqtt import client as mqtt
 from benchmarks.faults.runtime import footprint
 from benchmarks.faults.servers import HOST, START_S, Mosquitto
 from edge.alerts.broker import Broker
-from edge.clock import iso_utc
+from edge.clock import iso_utc, utc_now_s
 from edge.config.schema import MqttConfig
 from edge.errors import UserError
 from edge.geo.earth import WGS84
@@ -68,7 +67,7 @@ class FleetProcess:
 
 
 def alert(device_id: str, **fields: Any) -> dict[str, Any]:
-    now = iso_utc(datetime.now(timezone.utc).timestamp())
+    now = iso_utc(utc_now_s())
     incident = {"incident_id": "a-1", "revision": 1, "state": "open", "label": "smoke", "confidence": 0.6}
     return {"schema": 1, "device_id": device_id, "camera_id": "main", "captured_at": now, **incident, **fields}
 

@@ -15,8 +15,13 @@ def is_plausible(utc_s: float) -> bool:
     return EARLIEST_UTC_S < utc_s < LATEST_UTC_S
 
 
+def utc_now_s() -> float:
+    """Whether or not it is plausible."""
+    return datetime.now(timezone.utc).timestamp()
+
+
 def system_utc_s() -> float | None:
-    utc_s = datetime.now(timezone.utc).timestamp()
+    utc_s = utc_now_s()
     return utc_s if is_plausible(utc_s) else None
 
 

@@ -5,11 +5,10 @@ import logging
 import re
 import time
 from collections.abc import Sequence
-from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
-from edge.clock import iso_utc
+from edge.clock import iso_utc, utc_now_s
 from edge.fleet import exports
 from edge.fleet.fires import Fire, Incident
 from edge.fleet.merging import merge
@@ -49,12 +48,12 @@ class Board(Worker):
         while not self.stopping.is_set:
             if changes != self._store.changes or time.monotonic() >= due_s:
                 changes, due_s = self._store.changes, time.monotonic() + AGEING_S
-                self._refresh(datetime.now(timezone.utc).timestamp())
+                self._refresh(utc_now_s())
             self.stopping.wait(POLL_S)
 
     def get(self, path: str) -> Response | None:
         if path == "/state.json":
-            return Response(json.dumps(self._state(datetime.now(timezone.utc).timestamp())).encode())
+            return Response(json.dumps(self._state(utc_now_s())).encode())
         if path == "/fires.geojson":
             return Response(exports.geojson([summary for _, summary in self._fires]), "application/geo+json")
         if path == "/fires.csv":

@@ -4,10 +4,9 @@ import logging
 import socket
 import time
 from collections.abc import Sequence
-from datetime import datetime, timezone
 from pathlib import Path
 
-from edge.clock import iso_utc
+from edge.clock import iso_utc, utc_now_s
 from edge.errors import UserError
 from edge.files import write_atomically
 from edge.fleet import exports
@@ -75,7 +74,7 @@ class TakSender(Worker):
         sent: dict[str, Summary] = {}
         repeat_s = 0.0
         while not self.stopping.wait(TAK_TIMEOUT_S if self.problem else TAK_POLL_S):
-            fires, now_s = {each.id: each for each in self.fires}, datetime.now(timezone.utc).timestamp()
+            fires, now_s = {each.id: each for each in self.fires}, utc_now_s()
             is_repeat = time.monotonic() >= repeat_s
             events = [exports.cot(each, now_s) for each in fires.values() if is_repeat or each != sent.get(each.id)]
             events += [exports.cot(each, now_s, is_withdrawn=True) for each in sent.values() if each.id not in fires]

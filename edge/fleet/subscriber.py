@@ -1,13 +1,13 @@
 """From the broker to the store. A message is acknowledged only once it is on disk."""
 
 import logging
-from datetime import datetime, timezone
 
 from paho.mqtt import client as mqtt
 from pydantic import ValidationError
 
 from edge.alerts.broker import Broker
 from edge.alerts.session import Session
+from edge.clock import utc_now_s
 from edge.fleet.store import FleetStore
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ class Subscriber(Session):
 
     def _commit(self, client: mqtt.Client) -> None:
         batch, self._arrived = self._arrived, []
-        now_s = datetime.now(timezone.utc).timestamp()
+        now_s = utc_now_s()
         for topic, error in self._store.take([(each.topic, bytes(each.payload)) for each in batch], now_s):
             self.malformed_count += 1
             # Ever more seldom, so that a flood does not fill the log.

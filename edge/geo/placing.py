@@ -8,7 +8,7 @@ import numpy as np
 from edge.geo.earth import SIGMAS_95, Fix, drop_m, to_lat_lon, to_north_east
 from edge.geo.ground import Hits, Rays, meet_flat, meet_terrain
 from edge.geo.pointing import Optics
-from edge.geo.rotations import azimuth_elevation_deg, turn_between
+from edge.geo.rotations import azimuth_elevation_deg, turn_between, wrap_deg
 from edge.geo.triangulation import Bearing
 from edge.telemetry.pose import EARLIER_S, Pose
 
@@ -65,7 +65,7 @@ class Placer:
         placement = self._on_ground(rays, shifts_ned_m[:, 2], pose)
         if abs(elevations_deg[0]) > 90 - MIN_FROM_VERTICAL_DEG:
             return placement
-        error_deg = np.percentile(np.abs((azimuths_deg[1:] - azimuths_deg[0] + 180) % 360 - 180), 95)
+        error_deg = np.percentile(np.abs(wrap_deg(azimuths_deg[1:] - azimuths_deg[0])), 95)
         return replace(
             placement, bearing=Bearing(pose.lat_deg, pose.lon_deg, azimuths_deg[0], error_deg / SIGMAS_95, sigma_m)
         )

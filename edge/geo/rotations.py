@@ -2,9 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from typing import TypeVar
 
 import cv2
 import numpy as np
+
+Angle = TypeVar("Angle", float, np.ndarray)
 
 
 def rotation(yaw_deg: float, pitch_deg: float, roll_deg: float) -> np.ndarray:
@@ -27,5 +30,5 @@ def azimuth_elevation_deg(rays_ned: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     return np.degrees(np.arctan2(east, north)) % 360, np.degrees(np.arctan2(-down, np.hypot(north, east)))
 
 
-def wrap_deg(angle_deg: float) -> float:
+def wrap_deg(angle_deg: Angle) -> Angle:
     return (angle_deg + 180) % 360 - 180

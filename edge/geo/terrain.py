@@ -12,6 +12,7 @@ from rasterio.windows import Window
 
 from edge.errors import UserError
 from edge.geo.earth import WGS84
+from edge.geo.rotations import wrap_deg
 
 TILE_CELLS, CACHED_TILES = 256, 200
 # Files mark voids with values such as -32768 or -9999, and do not always say so.
@@ -55,7 +56,7 @@ class Terrain:
         """Row and column, on a last axis. Whole numbers are cells' centres."""
         xs, ys = (np.reshape(each, np.shape(lats_deg)) for each in self._to_file.transform(lons_deg, lats_deg))
         if self._is_geographic:
-            xs = self._centre_x + (xs - self._centre_x + 180) % 360 - 180
+            xs = self._centre_x + wrap_deg(xs - self._centre_x)
         a, b, c, d, e, f = (~self._file.transform)[:6]
         with np.errstate(invalid="ignore"):
             return np.nan_to_num(

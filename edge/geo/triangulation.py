@@ -15,6 +15,7 @@ from edge.geo.earth import (
     to_north_east,
     unit_north_east,
 )
+from edge.geo.rotations import wrap_deg
 
 MIN_CROSSING_DEG = 8.0
 # A bearing that misses the fix by more than this many of its sigmas is of something else.
@@ -60,6 +61,6 @@ def _misses(bearings: Sequence[Bearing], lat_deg: float, lon_deg: float) -> tupl
     ]
     *ends, azimuths_deg, sigmas_deg, position_sigmas_m = np.array(rows).T
     towards_deg, back_deg, ranges_m = (np.reshape(each, -1) for each in WGS84.inv(*ends))
-    misses_m = ranges_m * np.radians((azimuths_deg - towards_deg + 180) % 360 - 180)
+    misses_m = ranges_m * np.radians(wrap_deg(azimuths_deg - towards_deg))
     sigmas_m = np.hypot(ranges_m * np.radians(sigmas_deg), position_sigmas_m)
     return misses_m, sigmas_m, unit_north_east(back_deg - 90), ranges_m

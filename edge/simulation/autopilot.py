@@ -3,9 +3,9 @@
 import math
 import time
 from contextlib import closing, suppress
-from datetime import datetime, timezone
 from types import SimpleNamespace
 
+from edge.clock import utc_now_s
 from edge.simulation import flight
 from edge.telemetry.dialect import mavlink
 from edge.telemetry.ports import SocketPort
@@ -32,7 +32,7 @@ def report_bytes(time_s: float) -> list[bytes]:
     """The packets of one moment of the flight."""
     packets: list[bytes] = []
     codec = mavlink.MAVLink(SimpleNamespace(write=packets.append), 1, mavlink.MAV_COMP_ID_AUTOPILOT1)
-    boot_ms, utc_us = round(time_s * 1e3), round(datetime.now(timezone.utc).timestamp() * 1e6)
+    boot_ms, utc_us = round(time_s * 1e3), round(utc_now_s() * 1e6)
     lat, lon = (round(angle_deg * 1e7) for angle_deg in flight.lat_lon_deg(time_s))
     alt_mm, height_mm = round((flight.GROUND_MSL_M + flight.HEIGHT_M) * 1e3), round(flight.HEIGHT_M * 1e3)
     speed_cm_s, heading_cdeg = round(flight.SPEED_EAST_M_S * 100), round(flight.HEADING_DEG * 100)

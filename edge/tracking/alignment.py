@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from edge.cameras.condition import ConditionWatcher
-from edge.inference.preprocess import Letterbox
-from edge.tracking.framing import Observation, grey_thumbnail
+from edge.tracking.framing import Observation
+from edge.tracking.motion import thumbnail
 
 SIDE_PX, PATCH_PX, SEARCH_PX, GRID = 640, 48, 48, (8, 6)
 CHECK_EVERY_S = 20.0
@@ -42,8 +42,8 @@ class Alignment:
     def _check(self, image_bgr: np.ndarray) -> None:
         if ConditionWatcher()(image_bgr, 0) != "ok":
             return
-        height, width = Letterbox.fit(image_bgr.shape[:2], SIDE_PX).filled_hw
-        grey = grey_thumbnail(image_bgr, (width, height))
+        grey = thumbnail(image_bgr, SIDE_PX)
+        height, width = grey.shape
         if self._reference is None or self._reference.shape != grey.shape:
             if len(_patch_corners(_detail(grey))) >= 2 * MIN_PATCHES:
                 self._reference = grey

@@ -36,8 +36,8 @@ class MovingCamera:
         return Observation(frame, findings, Framing(motion=picture_motion(previous, self._previous)))
 
 
-def thumbnail(image_bgr: np.ndarray) -> np.ndarray:
-    height, width = Letterbox.fit(image_bgr.shape[:2], THUMBNAIL_PX).filled_hw
+def thumbnail(image_bgr: np.ndarray, long_side_px: int = THUMBNAIL_PX) -> np.ndarray:
+    height, width = Letterbox.fit(image_bgr.shape[:2], long_side_px).filled_hw
     return grey_thumbnail(image_bgr, (width, height))
 
 
