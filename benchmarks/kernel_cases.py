@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from convert.fused import fold_batch_norms, fused_call
+from convert.fused import fused_call
 from edge.gpu import operators
 from edge.gpu.cuda import Cuda, Exchange, Pointer
 from edge.gpu.imaging import BoxDecoder, DeviceFrame, enqueue_crops, enqueue_letterbox
@@ -18,6 +18,7 @@ from edge.inference.anchors import LABELS, anchor_grid, decode_xyxy
 from edge.inference.detections import MAX_DETECTIONS, NMS_IOU, logit
 from edge.inference.preprocess import CROP_PX, PAD_GREY, Letterbox, crop_region
 from training.detector.loss import overlaps
+from training.networks.blocks import fold_batch_norms
 
 
 @dataclass(frozen=True)

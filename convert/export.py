@@ -10,11 +10,12 @@ from typing import Any
 import onnx
 import torch
 
-from convert.fused import fold_batch_norms, fused_call
+from convert.fused import fused_call
 from convert.plugin_graph import DOMAIN, record_plugins
 from edge.inference.preprocess import CROP_PX, SIZE_STEP_PX
 from training.checkpoint import load_network
 from training.networks.abpnet import AbpNet
+from training.networks.blocks import fold_batch_norms
 from training.networks.tca_yolo import TcaYolo
 
 # TensorRT 10.3, which JetPack 6 stays on, reads these.

@@ -3,23 +3,15 @@
 from typing import Any, NamedTuple
 
 from torch import Tensor, nn
-from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from edge.gpu import operators
 from training.networks.attention import Blend, BlockAttention, CoordinateAttention, SelfAttention
-from training.networks.blocks import Conv
 
 
 class FusedCall(NamedTuple):
     operator: operators.Operator
     inputs: list[Tensor]
     silu: bool = False
-
-
-def fold_batch_norms(network: nn.Module) -> None:
-    for module in network.eval().modules():
-        if isinstance(module, Conv):
-            module.conv, module.bn = fuse_conv_bn_eval(module.conv, module.bn), nn.Identity()  # type: ignore[assignment]
 
 
 def fused_call(module: nn.Module, arguments: tuple[Any, ...]) -> FusedCall | None:

@@ -28,7 +28,7 @@ from training.loop import WEIGHTS_FILE, Run
 from training.networks.abpnet import VerifierSpec
 from training.networks.tca_yolo import DetectorSpec
 from training.options import device_options, out_option, start_run
-from training.recipes import train_detector, train_verifier
+from training.recipes import train_detector, train_slim, train_verifier
 from training.verifier.crops import MINING_MIN_SCORE, data_set_crops, look_alike_crops, write_crops
 from training.verifier.task import VerifierTask
 
@@ -89,6 +89,16 @@ def detector(
         task, run = replace(task, refining=True), replace(run, lr_share=FINE_TUNING_LR_SHARE)
     start = init or DetectorSpec(preset, transformer, coordinate_attention, asff)
     _report(run, task.metric, train_detector(start, task, run, pretrained=pretrained))
+
+
+@train.command()
+@click.option("--init", type=EXISTING_FILE, required=True, help="A detector of the small preset.")
+@detector_task_options
+@run_options
+def slim(init: Path, **options: Any) -> None:
+    """Prune a detector for speed, and train it on the labels and on the whole detector's answers."""
+    task, run = _detector_task(**options)
+    _report(run, task.metric, train_slim(init, task, replace(run, lr_share=FINE_TUNING_LR_SHARE)))
 
 
 @train.command()

@@ -1,9 +1,7 @@
 """The time-boxed, resumable loop that trains both networks."""
 
-import ctypes
 import logging
 import math
-import platform
 import time
 from collections import deque
 from collections.abc import Callable
@@ -19,6 +17,7 @@ from torch.optim.swa_utils import AveragedModel
 from tqdm import tqdm
 
 from edge.errors import UserError
+from edge.memory import keep_freed_memory
 from training import cluster
 from training.checkpoint import describe, read_tensors, save_network, write_tensors
 from training.networks.abpnet import AbpNet
@@ -75,12 +74,6 @@ class Trainer:
         self.average: Any = AveragedModel(network, multi_avg_fn=_move_average, use_buffers=True).eval()
         self.base_lrs = [group["lr"] * run.lr_share for group in optimizer.param_groups]
         self.step, self.elapsed_s, self.best = 0, 0.0, -math.inf
-        # Emulated bfloat16 is slower than float32.
-        self.bfloat16 = (
-            torch.cuda.is_bf16_supported(including_emulation=False)
-            if run.device.startswith("cuda")
-            else torch.cpu._is_avx512_bf16_supported()
-        )
         if run.resume:
             self._restore()
         elif (run.out / RESUME_FILE).exists():
@@ -88,7 +81,7 @@ class Trainer:
 
     def train(self) -> float:
         """Train to the end of the budget, and return the best validation score."""
-        _keep_freed_memory()
+        keep_freed_memory()
         learner, is_leader = cluster.sharing_gradients(self.network), cluster.rank() == 0
         started_s, saved_s = time.monotonic() - self.elapsed_s, self.elapsed_s
         progress = self.run.progress(self.step, self.elapsed_s)
@@ -119,7 +112,7 @@ class Trainer:
         for group, base_lr in zip(self.optimizer.param_groups, self.base_lrs, strict=True):
             group["lr"] = base_lr * decay * min(1.0, (self.step + 1) / WARM_UP_STEPS)
         tensors = [torch.from_numpy(array).to(self.run.device) for array in batch]
-        with torch.autocast(tensors[0].device.type, torch.bfloat16, enabled=self.bfloat16):
+        with fast_precision(tensors[0].device):
             output = learner(tensors[0])
         loss = self.task.loss(output.float(), *tensors)
         self.optimizer.zero_grad()
@@ -168,6 +161,16 @@ class Trainer:
         self.step, self.elapsed_s, self.best = int(header["step"]), float(header["elapsed_s"]), float(header["best"])
 
 
+def fast_precision(device: torch.device) -> torch.autocast:
+    # Emulated bfloat16 is slower than float32.
+    is_native = (
+        torch.cuda.is_bf16_supported(including_emulation=False)
+        if device.type == "cuda"
+        else torch.cpu._is_avx512_bf16_supported()
+    )
+    return torch.autocast(device.type, torch.bfloat16, enabled=is_native)
+
+
 def as_infer(network: torch.nn.Module, device: str) -> Callable[[np.ndarray], np.ndarray]:
     network.to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
     return torch.no_grad()(lambda images: network(torch.from_numpy(images).to(device)).cpu().numpy())
@@ -177,11 +180,3 @@ def _move_average(averages: Any, currents: Any, count: Any) -> None:
     """An exponential average with a short memory at first, so that it forgets the random start."""
     if averages[0].is_floating_point():
         torch._foreach_lerp_(averages, currents, 1 - min(AVERAGE_DECAY, (1 + int(count)) / (10 + int(count))))
-
-
-def _keep_freed_memory() -> None:
-    """Stop glibc from returning large tensors to the system: faulting them in again is a quarter of a CPU step."""
-    if platform.libc_ver()[0] == "glibc":
-        m_trim_threshold, m_mmap_max = -1, -4
-        ctypes.CDLL(None).mallopt(m_trim_threshold, 2**31 - 1)
-        ctypes.CDLL(None).mallopt(m_mmap_max, 0)

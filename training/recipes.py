@@ -1,16 +1,23 @@
 """A network, its starting weights, its optimizer and the loop, put together. Each returns the best validation score."""
 
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
 
+from edge.errors import UserError
 from training.checkpoint import load_network
 from training.detector.task import DetectorTask, detector_optimizer
 from training.loop import Run, Trainer
 from training.networks.abpnet import AbpNet, VerifierSpec
 from training.networks.backbones import load_imagenet_weights
+from training.networks.blocks import fold_batch_norms
+from training.networks.pruning import pruned
 from training.networks.tca_yolo import DetectorSpec, TcaYolo
 from training.verifier.task import VerifierTask, verifier_optimizer
+
+PRUNING_BATCHES = 12
 
 
 def train_detector(start: DetectorSpec | Path, task: DetectorTask, run: Run, *, pretrained: bool = True) -> float:
@@ -24,6 +31,18 @@ def train_detector(start: DetectorSpec | Path, task: DetectorTask, run: Run, *, 
     if pretrained and network.spec.preset == "small":
         network.even_out_backbone()
     return Trainer(network, detector_optimizer(network.train(), pretrained=pretrained), task, run).train()
+
+
+def train_slim(small: Path, task: DetectorTask, run: Run) -> float:
+    torch.manual_seed(run.seed)
+    teacher, rng = load_network(small, TcaYolo), np.random.default_rng(run.seed)
+    if teacher.spec.preset != "small":
+        raise UserError(f"{small}: is of the {teacher.spec.preset} preset, and only the small one can be slimmed")
+    network = pruned(teacher, (torch.from_numpy(task.batch(rng, 1.0)[0]) for _ in range(PRUNING_BATCHES)))
+    fold_batch_norms(teacher)
+    teacher.to(run.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    optimizer = detector_optimizer(network.train(), pretrained=True)
+    return Trainer(network, optimizer, replace(task, teacher=teacher), run).train()
 
 
 def train_verifier(start: VerifierSpec | Path, task: VerifierTask, run: Run, *, pretrained: bool = True) -> float:

@@ -12,6 +12,7 @@ from training.networks.attention import (
     CoordinateAttention,
     TransformerBlock,
 )
+from training.networks.pruning import passages, pruned
 from training.networks.tca_yolo import DetectorSpec, TcaYolo
 
 
@@ -25,7 +26,7 @@ def count(network, kind):
 
 
 @pytest.mark.parametrize(
-    "spec", [*(DetectorSpec("small", *on) for on in product([0, 1], repeat=3)), DetectorSpec("paper")]
+    "spec", [*(DetectorSpec("small", *on) for on in product([0, 1], repeat=3)), *map(DetectorSpec, ["paper", "slim"])]
 )
 def test_each_part_can_be_switched_and_any_multiple_of_32_runs(spec):
     network = TcaYolo(spec).eval()
@@ -85,3 +86,17 @@ def test_a_large_box_goes_to_the_coarsest_level_however_badly_that_fits_it():
     boxes = torch.where(strides[:, None] < 32, truth[:, 1:], centres + steps / 10)
     cells, _, _ = assign(torch.full((len(boxes), 2), 0.5), boxes, centres[:, :2], strides, truth)
     assert strides[cells].tolist() == [32] * 10
+
+
+def test_pruning_channels_that_others_repeat_changes_no_output():
+    small, images = TcaYolo(DetectorSpec()).eval(), torch.randint(256, (4, 256, 256, 3), dtype=torch.uint8)
+    for passage in passages(small):
+        for writer in passage.writers:
+            for tensor in (*writer.parameters(), *writer.buffers()):
+                tensor.data = tensor.data[torch.arange(passage.width) % 32] if tensor.ndim else tensor.data
+    with torch.no_grad():
+        for _ in range(60):
+            small.train()(images[:, :96, :96])
+        slim, wanted = pruned(small, [images]).eval(), small.eval()(images)
+        assert (slim(images) - wanted).std() < 0.02 * wanted.std(dim=2).min()
+    assert sum(each.numel() for each in slim.parameters()) < 0.75 * sum(each.numel() for each in small.parameters())

@@ -19,12 +19,15 @@ from training.networks.tca_yolo import DetectorSpec, TcaYolo
 from training.verifier.task import VerifierTask, verifier_optimizer
 
 
-def test_the_detector_learns_squares_from_scratch(boxes_yaml, tmp_path):
+def test_the_detector_learns_squares_from_scratch_and_still_knows_them_when_slimmed(boxes_yaml, tmp_path):
     options = "--no-pretrained", "--size", 128, "--batch", 8, "--steps", 300
     result = emberwatch("train", "detector", "--data", boxes_yaml, "--out", tmp_path, *options)
     assert float(result.stdout.split()[-1]) > 70
     assert "100%" in result.stderr
     assert load_network(tmp_path / WEIGHTS_FILE, TcaYolo).spec == DetectorSpec()
+    slim = "train", "slim", "--data", boxes_yaml, "--size", 128, "--batch", 8, "--steps", 40, "--out", tmp_path / "slim"
+    assert float(emberwatch(*slim, "--init", tmp_path / WEIGHTS_FILE).stdout.split()[-1]) > 70
+    assert "only the small one" in emberwatch(*slim, "--init", tmp_path / "slim" / WEIGHTS_FILE, ok=False).stderr
 
 
 def test_the_time_budget_ends_a_verifier_run(class_folders, tmp_path):

@@ -11,6 +11,8 @@ MAX_CELLS_ACROSS = 12
 SCORE_POWER, IOU_POWER = 0.5, 4.0
 GIOU_WEIGHT, EDGE_WEIGHT = 2.5, 0.5
 EPSILON = 1e-9
+# A teacher's box means nothing where its score is under this.
+MIN_TAUGHT_SCORE = 0.04
 
 
 def overlaps(first_xyxy: Tensor, second_xyxy: Tensor) -> tuple[Tensor, Tensor]:
@@ -52,9 +54,7 @@ def assign(
 
 def detection_loss(output: Tensor, images: Tensor, truth: Tensor) -> Tensor:
     """`truth` has rows of (picture, class, x1, y1, x2, y2) in pixels."""
-    centres_px, steps_px = (torch.from_numpy(grid).to(output.device) for grid in anchor_grid(*images.shape[1:3]))
-    logits, distances = output.transpose(1, 2).split([len(LABELS), 4], dim=2)
-    boxes_xyxy = decode_xyxy(distances, centres_px, steps_px)
+    (centres_px, steps_px), (logits, boxes_xyxy) = _grid(images), _decoded(output, images)
     targets, true_xyxy = torch.zeros_like(logits), torch.zeros_like(boxes_xyxy)
     for picture in truth[:, 0].long().unique():
         own = truth[truth[:, 0] == picture, 1:]
@@ -63,13 +63,31 @@ def detection_loss(output: Tensor, images: Tensor, truth: Tensor) -> Tensor:
         )
         targets[picture, cells, own[rows, 0].long()] = target
         true_xyxy[picture, cells] = own[rows, 1:]
+    return _loss(logits, boxes_xyxy, targets, true_xyxy, 0.0)
+
+
+def imitation_loss(output: Tensor, images: Tensor, teacher_output: Tensor) -> Tensor:
+    """The same loss, with each cell of a teacher in place of the labels."""
+    teacher_logits, teacher_xyxy = _decoded(teacher_output, images)
+    return _loss(*_decoded(output, images), teacher_logits.sigmoid(), teacher_xyxy, MIN_TAUGHT_SCORE)
+
+
+def _grid(images: Tensor) -> list[Tensor]:
+    return [torch.from_numpy(grid).to(images.device) for grid in anchor_grid(*images.shape[1:3])]
+
+
+def _decoded(output: Tensor, images: Tensor) -> tuple[Tensor, Tensor]:
+    logits, distances = output.transpose(1, 2).split([len(LABELS), 4], dim=2)
+    return logits, decode_xyxy(distances, *_grid(images))
+
+
+def _loss(logits: Tensor, boxes_xyxy: Tensor, targets: Tensor, true_xyxy: Tensor, min_weight: float) -> Tensor:
     weights = targets.sum(dim=2)
-    assigned = weights > 0
+    assigned = weights > min_weight
     found, wanted = boxes_xyxy[assigned], true_xyxy[assigned]
     # The edge term has a gradient where IoU has none, as for a box that is inside out.
     sides_px = (wanted[:, 2:] - wanted[:, :2]).clamp(min=STRIDES_PX[0]).repeat(1, 2)
-    box_loss = GIOU_WEIGHT * (1 - overlaps(found, wanted)[1]) + EDGE_WEIGHT * ((found - wanted).abs() / sides_px).mean(
-        1
-    )
+    edge_loss = ((found - wanted).abs() / sides_px).mean(1)
+    box_loss = GIOU_WEIGHT * (1 - overlaps(found, wanted)[1]) + EDGE_WEIGHT * edge_loss
     class_loss = F.binary_cross_entropy_with_logits(logits, targets, reduction="sum")
-    return (class_loss + (box_loss * weights[assigned]).sum()) / weights.sum().clamp(min=len(images))
+    return (class_loss + (box_loss * weights[assigned]).sum()) / weights[assigned].sum().clamp(min=len(logits))

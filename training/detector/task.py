@@ -12,9 +12,10 @@ from torch import Tensor
 from edge.inference.preprocess import SIZE_STEP_PX
 from edge.inference.vision import Infer, detect
 from training.detector.dataset import Sample, read_negatives
-from training.detector.loss import detection_loss
+from training.detector.loss import detection_loss, imitation_loss
 from training.detector.mosaic import compose
 from training.detector.scoring import SCORING_MIN_SCORE, coco_scores
+from training.loop import fast_precision
 from training.networks.backbones import freeze_costly_layers
 from training.networks.tca_yolo import TcaYolo
 from training.picture_cache import PictureCache
@@ -44,6 +45,7 @@ class DetectorTask:
     long_side_px: int
     batch_size: int
     refining: bool = False
+    teacher: TcaYolo | None = None
     cache: PictureCache = field(default_factory=PictureCache)
     metric: str = "mAP50"
 
@@ -66,7 +68,13 @@ class DetectorTask:
         return np.stack(images), np.concatenate(truth)
 
     def loss(self, output: Tensor, *batch: Tensor) -> Tensor:
-        return detection_loss(output, *batch)
+        images, truth = batch
+        loss = detection_loss(output, images, truth)
+        if self.teacher is None:
+            return loss
+        with torch.no_grad(), fast_precision(images.device):
+            taught = self.teacher(images)
+        return (loss + imitation_loss(output, images, taught.float())) / 2
 
     def score(self, infer: Infer) -> float:
         return self.scores(infer)["mAP50"]

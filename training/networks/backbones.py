@@ -11,6 +11,10 @@ from training.networks.blocks import Activation, Conv, bottleneck_stage
 
 CSP_WIDTHS = (128, 256, 512)
 MOBILENET_WIDTHS = (64, 96, 128)
+# The channels inside the second stage, and inside each block after it.
+MOBILENET_INNER_WIDTHS = (96, 192, 192, 192, 192, 192, 384, 576, 512, 512, 384, 512, 512)
+# Cut deepest where that changes the scores least. Multiples of 32, which tensor cores want for INT8.
+SLIM_INNER_WIDTHS = (64, 128, 128, 128, 128, 128, 256, 288, 256, 256, 192, 160, 128)
 MOBILENET_WEIGHTS = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
 IMAGENET_MEAN_RGB = (0.485, 0.456, 0.406)
 IMAGENET_STD_RGB = (0.229, 0.224, 0.225)
@@ -48,24 +52,24 @@ class InvertedBottleneck(nn.Module):
         return x + y if self.residual else y
 
 
-def mobilenet_stages() -> nn.ModuleList:
+def mobilenet_stages(inner: Sequence[int] = MOBILENET_INNER_WIDTHS) -> nn.ModuleList:
     """MobileNetV4-Conv-Small without its last 1x1 block."""
     conv, block = partial(Conv, act=nn.ReLU), InvertedBottleneck
     return nn.ModuleList(
         [
             nn.Sequential(conv(3, 32, kernel=3, stride=2), conv(32, 32, kernel=3, stride=2), conv(32, 32)),
-            nn.Sequential(conv(32, 96, kernel=3, stride=2), conv(96, 64)),
+            nn.Sequential(conv(32, inner[0], kernel=3, stride=2), conv(inner[0], 64)),
             nn.Sequential(
-                block(64, 192, 96, 5, 5, stride=2),
-                *(block(96, 192, 96, 0, 3) for _ in range(4)),
-                block(96, 384, 96, 3, 0),
+                block(64, inner[1], 96, 5, 5, stride=2),
+                *(block(96, width, 96, 0, 3) for width in inner[2:6]),
+                block(96, inner[6], 96, 3, 0),
             ),
             nn.Sequential(
-                block(96, 576, 128, 3, 3, stride=2),
-                block(128, 512, 128, 5, 5),
-                block(128, 512, 128, 0, 5),
-                block(128, 384, 128, 0, 5),
-                *(block(128, 512, 128, 0, 3) for _ in range(2)),
+                block(96, inner[7], 128, 3, 3, stride=2),
+                block(128, inner[8], 128, 5, 5),
+                block(128, inner[9], 128, 0, 5),
+                block(128, inner[10], 128, 0, 5),
+                *(block(128, width, 128, 0, 3) for width in inner[11:]),
             ),
         ]
     )

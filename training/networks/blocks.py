@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 Activation = Callable[[], nn.Module]
 
@@ -19,6 +20,12 @@ class Conv(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.act(self.bn(self.conv(x)))
+
+
+def fold_batch_norms(network: nn.Module) -> None:
+    for module in network.eval().modules():
+        if isinstance(module, Conv):
+            module.conv, module.bn = fuse_conv_bn_eval(module.conv, module.bn), nn.Identity()  # type: ignore[assignment]
 
 
 class Bottleneck(nn.Module):

@@ -10,15 +10,23 @@ from torch import Tensor, nn
 
 from edge.inference.anchors import LABELS
 from training.networks.attention import AdaptiveFusion, CoordinateAttention, TransformerBlock, upsample
-from training.networks.backbones import CSP_WIDTHS, MOBILENET_WIDTHS, csp_stages, even_out_stream, mobilenet_stages
+from training.networks.backbones import (
+    CSP_WIDTHS,
+    MOBILENET_WIDTHS,
+    SLIM_INNER_WIDTHS,
+    csp_stages,
+    even_out_stream,
+    mobilenet_stages,
+)
 from training.networks.blocks import Activation, Conv, CrossStage, PyramidPool, bottleneck_stage
 
 INITIAL_SCORE = 0.005
+SLIM_HEAD_WIDTHS = (32, 32, 64)
 
 
 @dataclass(frozen=True)
 class DetectorSpec:
-    """`small` is MobileNetV4 with ReLU; `paper` is CSP with SiLU at YOLOv5s's width."""
+    """`small` is MobileNetV4 with ReLU, and `slim` a pruned `small`; `paper` is CSP with SiLU at YOLOv5s's width."""
 
     preset: str = "small"
     transformer: bool = True
@@ -56,10 +64,10 @@ class PathAggregation(nn.Module):
 class Head(nn.Module):
     """Class logits and edge distances for each cell of one level."""
 
-    def __init__(self, width: int, act: Activation):
+    def __init__(self, width: int, hidden: int, act: Activation):
         super().__init__()
-        self.hidden = Conv(width, width, act, 3)
-        self.predict = nn.Conv2d(width, len(LABELS) + 4, 1)
+        self.hidden = Conv(width, hidden, act, 3)
+        self.predict = nn.Conv2d(hidden, len(LABELS) + 4, 1)
         nn.init.normal_(self.predict.weight, std=0.01)
         self.predict.bias = nn.Parameter(torch.tensor([math.log(INITIAL_SCORE)] * len(LABELS) + [0.6] * 4))
 
@@ -82,7 +90,10 @@ class TcaYolo(nn.Module):
         act: Activation = nn.SiLU if spec.preset == "paper" else nn.ReLU
         widths = CSP_WIDTHS if spec.preset == "paper" else MOBILENET_WIDTHS
         top = widths[-1]
-        self.stages = csp_stages(act) if spec.preset == "paper" else mobilenet_stages()
+        if spec.preset == "slim":
+            self.stages, head_widths = mobilenet_stages(SLIM_INNER_WIDTHS), SLIM_HEAD_WIDTHS
+        else:
+            self.stages, head_widths = csp_stages(act) if spec.preset == "paper" else mobilenet_stages(), widths
         self.context = nn.Sequential(
             CrossStage(top, top, act, TransformerBlock(top // 2, act))
             if spec.transformer
@@ -91,7 +102,7 @@ class TcaYolo(nn.Module):
         )
         self.neck = PathAggregation(widths, act, coordinate_attention=spec.coordinate_attention)
         self.fusions = nn.ModuleList(AdaptiveFusion(level, widths, act) for level in range(3) if spec.asff)
-        self.heads = nn.ModuleList(Head(width, act) for width in widths)
+        self.heads = nn.ModuleList(Head(*pair, act) for pair in zip(widths, head_widths, strict=True))
 
     def even_out_backbone(self) -> None:
         """For the small preset."""

@@ -1,0 +1,25 @@
+"""Telling glibc's allocator what to do with freed memory. Other C libraries are left to themselves."""
+
+import ctypes
+
+LIBC = ctypes.CDLL(None)
+IS_GLIBC = hasattr(LIBC, "malloc_trim")
+M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
+
+
+def return_freed_memory() -> None:
+    if IS_GLIBC:
+        LIBC.malloc_trim(0)
+
+
+def share_one_heap() -> None:
+    """With a heap for each thread, each would keep the room of the frames that it has freed."""
+    if IS_GLIBC:
+        LIBC.mallopt(M_ARENA_MAX, 1)
+
+
+def keep_freed_memory() -> None:
+    """For training, where faulting large tensors in again is a quarter of a CPU step."""
+    if IS_GLIBC:
+        LIBC.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+        LIBC.mallopt(M_MMAP_MAX, 0)
