@@ -20,7 +20,7 @@ from edge.alerts.broker import Broker
 from edge.clock import iso_utc, utc_now_s
 from edge.config.schema import MqttConfig
 from edge.errors import UserError
-from edge.geo.earth import WGS84
+from edge.geo.earth import wgs84
 from edge.processes import python_command
 from edge.simulation.broker import free_port
 from edge.simulation.scene import sample_frames
@@ -76,7 +76,7 @@ def seen_from(
     lat_deg: float, lon_deg: float, back_deg: float, range_m: float, error_deg: float = 0.3
 ) -> dict[str, Any]:
     """The fields of an alert from a tower that is `range_m` from a fire, in the direction `back_deg`."""
-    tower_lon_deg, tower_lat_deg, bearing_deg = WGS84.fwd(lon_deg, lat_deg, back_deg, range_m)
+    tower_lon_deg, tower_lat_deg, bearing_deg = wgs84().fwd(lon_deg, lat_deg, back_deg, range_m)
     observer = {"lat_deg": tower_lat_deg, "lon_deg": tower_lon_deg}
     return {"observer": observer, "bearing_deg": bearing_deg % 360, "bearing_error_deg": error_deg}
 

@@ -11,7 +11,7 @@ import rasterio
 from pyproj import Transformer
 
 from edge.config.schema import CameraConfig, Mount
-from edge.geo.earth import WGS84
+from edge.geo.earth import wgs84
 from edge.geo.lens import Lens
 from edge.geo.placing import Placer
 from edge.geo.pointing import Optics
@@ -103,7 +103,7 @@ def simulate(cases: int, seed: int, *, noise: float = 1.0, lat_deg: float = 39.5
             started_s = time.perf_counter()
             fix = placer(box_xyxy, FRAME_HW, pose, earlier).fix
             seconds += time.perf_counter() - started_s
-            rows.append((WGS84.inv(fix.lon_deg, fix.lat_deg, fire[1], fire[0])[2], fix.error_m) if fix else None)
+            rows.append((wgs84().inv(fix.lon_deg, fix.lat_deg, fire[1], fire[0])[2], fix.error_m) if fix else None)
     misses_m, errors_m = np.reshape([row for row in rows if row], (-1, 2)).T
     return Trial(misses_m, errors_m, 1000 * seconds / cases)
 

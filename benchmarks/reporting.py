@@ -16,7 +16,7 @@ from edge.files import write_atomically
 from edge.gpu.cuda import GpuError
 from edge.gpu.libraries import import_tensorrt, open_cuda
 from edge.health.board import board_status, jetpack_release, power_mode_names
-from edge.inference.cpu import CORES
+from edge.streams import CORES
 
 Rows = Sequence[Mapping[str, Any]]
 

@@ -31,6 +31,7 @@ def scale_figures(video: Path, folder: Path) -> Iterator[tuple[str, str]]:
     cv2.imwrite(str(picture := folder / "one.jpg"), frames_from([video], (720, 1280))[0])
     yield "--help", f"{_seconds('--help'):.2f} s"
     yield "detect, one picture", f"{_seconds('detect', picture, '--jsonl'):.2f} s"
+    yield "run, to its first result", f"{np.median([_first_result_s(video) for _ in range(REPEATS)]):.2f} s"
     (folder / "many").mkdir()
     for index in range(PICTURES):
         (folder / "many" / f"{index}.jpg").symlink_to(picture)
@@ -57,19 +58,21 @@ def _seconds(*arguments: Any, repeats: int = REPEATS) -> float:
     return float(np.median(np.diff(marks_s)))
 
 
+def _first_result_s(video: Path) -> float:
+    command, started_s = [*python_command("edge.cli"), "run", str(video)], time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr or () if line.endswith(" watching\n"))
+        took_s = time.perf_counter() - started_s
+        process.terminate()
+    return took_s
+
+
 def _run_fps(video: Path, cameras: int, profile: str, folder: Path) -> float:
     sources = [{"id": str(number), "source": str(video.absolute())} for number in range(cameras)]
     (folder / "run.yaml").write_text(json.dumps({"cameras": sources, "profile": profile, "state_dir": "run"}))
     logs = (_emberwatch("run", "--config", folder / "run.yaml") for _ in range(REPEATS))
-    return float(
-        np.median(
-            [
-                int(count) / float(took_s)
-                for log in logs
-                for count, took_s in re.findall(r"frames: (\d+) in ([\d.]+)", log)
-            ]
-        )
-    )
+    totals = re.findall(r"frames: (\d+) in ([\d.]+)", "".join(logs))
+    return float(np.median([(int(count) - 1) / float(took_s) for count, took_s in totals]))
 
 
 def _crowded(pictures: list[np.ndarray]) -> Iterator[tuple[str, str]]:
@@ -83,9 +86,9 @@ def _crowded(pictures: list[np.ndarray]) -> Iterator[tuple[str, str]]:
 
 
 def _live_memory(picture: np.ndarray, folder: Path) -> str:
-    """Shared pages are split among the processes that share them."""
+    """All that the service has in memory, libraries included, and what its decoder has besides."""
     with RtspCamera(folder).show(picture) as camera, Runtime(folder, {"cameras": [camera.config]}) as runtime:
         wait_for(lambda: (ask(runtime.state_dir, "health") or {}).get("uptime_s", 0) > 15, 60)
         service = psutil.Process(runtime.process.pid)
-        own_mb, decoder_mb = (each.memory_full_info().pss / 1e6 for each in (service, *service.children()))
+        own_mb, decoder_mb = service.memory_info().rss / 1e6, service.children()[0].memory_full_info().uss / 1e6
     return f"{own_mb + decoder_mb:.0f} MB, of which its decoder has {decoder_mb:.0f}"

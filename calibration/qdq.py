@@ -46,7 +46,9 @@ def quantize(float_model: onnx.ModelProto, calibration: Calibration, *, unsigned
         )
         constants.update({f"{name}.weight.int8": rounded.astype(np.int8), f"{name}.bias": bias / spread_out - shift})
         convolution.input[1:] = [f"{name}.weight", f"{name}.bias"]
-        return helper.make_node("DequantizeLinear", [f"{name}.weight.int8", *parameters], [f"{name}.weight"], axis=0)
+        # The zero point may be left out, and OpenVINO then compiles sooner.
+        inputs = [f"{name}.weight.int8", *(parameters[:1] if unsigned else parameters)]
+        return helper.make_node("DequantizeLinear", inputs, [f"{name}.weight"], axis=0)
 
     parameters_by_tensor: dict[str, list[str]] = {}
     for group in plan.groups:

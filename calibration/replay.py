@@ -102,4 +102,4 @@ def without_veto(thresholds: Thresholds) -> Thresholds:
 
 
 def _without_pixels(seen: Observation) -> Observation:
-    return replace(seen, frame=replace(seen.frame, image_bgr=np.broadcast_to(np.uint8(0), seen.frame.image_bgr.shape)))
+    return replace(seen, frame=seen.frame.without_pixels())

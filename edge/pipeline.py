@@ -6,8 +6,9 @@ from typing import Any
 from edge.alerts.message import AlertWriter
 from edge.cameras.frame import Frame
 from edge.config.schema import CameraConfig, Config
-from edge.inference.analysis import Analyser, map_in_order
+from edge.inference.analysis import Analyser
 from edge.inference.findings import Finding
+from edge.streams import map_in_order
 from edge.survey import Survey, open_survey
 from edge.telemetry.locator import Capture, Locator
 from edge.tracking.fires import Fires, Report
@@ -38,7 +39,7 @@ def observe(
     }
     screens = {each.id: Screen(each, survey.drawn_zones) for each in cameras}
     alignments, flickers = survey.alignments, {each.id: Flicker() for each in cameras}
-    for frame, findings in map_in_order(lambda frame: analyse(frame.image_bgr), frames, live=live):
+    for frame, findings in map_in_order(lambda frame: analyse(frame.image_bgr), frames, read_ahead=not live):
         name = frame.camera_id
         seen = followers[name](frame, findings)
         yield flickers[name](screens[name](alignments[name](seen) if name in alignments else seen))

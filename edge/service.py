@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from itertools import takewhile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from edge.alerts.broker import Broker
 from edge.alerts.outbox import Outbox
@@ -30,13 +31,14 @@ from edge.model_shelf import ModelShelf, ModelWatcher
 from edge.outlet import Outlet
 from edge.pipeline import watch
 from edge.survey import open_survey
-from edge.telemetry.link import AutopilotLink
 from edge.telemetry.locator import FlightLog, Locator
-from edge.telemetry.logs import LOG_SUFFIXES, read_flight_log
 from edge.tracking.framing import Observation
 from edge.web import WebServer, listening_address
 from edge.worker import Flag, Worker, wait_for
 from edge.zones import Zones
+
+if TYPE_CHECKING:
+    from edge.telemetry.link import AutopilotLink
 
 log = logging.getLogger(__name__)
 
@@ -111,10 +113,13 @@ def serve(
         for alerts in watch(
             config, survey, analyse, frames, locate, replay=replay, drill=drill, remember=remember, latest=latest
         ):
-            for alert, report in alerts:
-                outlet(alert, report.sighting)
+            outlet.send_all(alerts)
+            if not frame_count:
+                # The first frame waits for the networks to be compiled.
+                log.info("watching")
+                started_s = time.monotonic()
             frame_count += 1
-        log.info("frames: %d in %.1f s; incidents: %d", frame_count, time.monotonic() - started_s, outlet.opened_count)
+        log.info("frames: %d in %.2f s; incidents: %d", frame_count, time.monotonic() - started_s, outlet.opened_count)
         if publisher:
             publisher.drain(DRAIN_S)
             if waiting := len(outbox):
@@ -134,9 +139,13 @@ def _console_server(console: Console, token: str | None) -> WebServer | None:
     return server
 
 
-def _open_telemetry(config: Config, *, replay: bool) -> tuple[AutopilotLink | None, FlightLog | None]:
+def _open_telemetry(config: Config, *, replay: bool) -> tuple["AutopilotLink | None", FlightLog | None]:
     if config.mavlink is None:
         return None, None
+    # Loaded only here, since MAVLink's messages take 7 MB and a tower has no use for them.
+    from edge.telemetry.link import AutopilotLink
+    from edge.telemetry.logs import LOG_SUFFIXES, read_flight_log
+
     path = Path(config.mavlink.url)
     if config.site:
         raise UserError("both a fixed site and a MAVLink source are given: a tower has the one, a drone the other")

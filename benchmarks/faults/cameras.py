@@ -13,9 +13,8 @@ from benchmarks.faults.servers import Mosquitto, RtspCamera
 from edge.cameras.frame import Frame
 from edge.cameras.live import LiveCameras
 from edge.config.schema import CameraConfig
-from edge.inference.analysis import map_in_order
-from edge.inference.cpu import STREAMS
 from edge.simulation.scene import Scene
+from edge.streams import STREAMS, map_in_order
 from edge.worker import Flag, Worker, wait_for
 
 DEADLINE_S, PATIENCE_S = 10.0, 60.0
@@ -97,7 +96,7 @@ def freshness_checks(folder: Path, seconds: float) -> Iterator[Check]:
     with StampedView(camera), camera, live.running():
         # The first frames wait for the stream's format to be known.
         time.sleep(1)
-        for _, age_s in map_in_order(slow_detector, live, live=True):
+        for _, age_s in map_in_order(slow_detector, live, read_ahead=False):
             ages_s.append(age_s)
             if len(ages_s) >= seconds * CAMERA_FPS / SLOWER:
                 stop.set()

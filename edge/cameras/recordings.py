@@ -12,6 +12,7 @@ from edge.cameras.folder_clock import folder_clock_s
 from edge.cameras.frame import Frame
 from edge.errors import UserError
 from edge.pictures import is_picture, list_pictures, read_picture, require_size
+from edge.streams import map_in_order
 
 log = logging.getLogger(__name__)
 
@@ -66,15 +67,22 @@ def _started(pictures: Iterator[tuple[int, Path, np.ndarray]]) -> Iterator[tuple
 
 
 def _read_pictures(paths: list[Path]) -> Iterator[tuple[int, Path, np.ndarray]]:
-    failures = 0
-    for index, path in enumerate(paths):
+    """Several at once, since a large one takes longer to decode than to analyse."""
+
+    def attempt(path: Path) -> np.ndarray | Exception:
         try:
-            yield index, path, read_picture(path)
+            return read_picture(path)
         except (UserError, OSError) as error:
-            failures += 1
-            if failures == len(paths):
-                raise
-            log.warning("skipped %s", error)
+            return error
+
+    failures = 0
+    for index, (path, result) in enumerate(map_in_order(attempt, paths, read_ahead=False)):
+        if not isinstance(result, Exception):
+            yield index, path, result
+        elif (failures := failures + 1) == len(paths):
+            raise result
+        else:
+            log.warning("skipped %s", result)
 
 
 def open_video(path: Path) -> Iterator[tuple[float, np.ndarray]]:
@@ -91,11 +99,11 @@ def open_video(path: Path) -> Iterator[tuple[float, np.ndarray]]:
     return _timed_frames(path, capture, first)
 
 
-def _timed_frames(path: Path, capture: cv2.VideoCapture, first: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
+def _timed_frames(path: Path, capture: cv2.VideoCapture, image: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
     fps, promised = capture.get(cv2.CAP_PROP_FPS), capture.get(cv2.CAP_PROP_FRAME_COUNT)
     period_s = 1 / (fps if fps > 0 else FALLBACK_FPS)
     start_ms, clock_s, failed_reads = capture.get(cv2.CAP_PROP_POS_MSEC), 0.0, 0
-    yield clock_s, first
+    yield clock_s, image
     while failed_reads < MAX_FAILED_READS:
         decoded, image = capture.read()
         failed_reads = 0 if decoded else failed_reads + 1

@@ -3,12 +3,15 @@
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 from urllib.parse import quote, unquote
 
-from edge.config.schema import CameraConfig
 from edge.errors import UserError
 from edge.urls import redact, split_url
+
+if TYPE_CHECKING:
+    # Each camera's decoder process loads this file, and the schema would cost it 14 MB.
+    from edge.config.schema import CameraConfig
 
 SCHEMES = ("rtsp", "rtsps", "http", "https")
 USB_CAMERA = re.compile(r"\d+|/dev/(video\d+|v4l/.+)")
@@ -53,7 +56,7 @@ def is_live(source: str) -> bool:
     return is_usb or "://" in source or source.startswith(PIPELINE_PREFIX)
 
 
-def live_source(camera: CameraConfig) -> Source:
+def live_source(camera: "CameraConfig") -> Source:
     """A login in the URL itself comes before the one that the config gives beside it."""
     text, interval_s = camera.source, camera.interval_s or 0.0
     if text.startswith(PIPELINE_PREFIX):

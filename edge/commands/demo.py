@@ -19,7 +19,7 @@ from edge.cameras.frame import Frame
 from edge.config.schema import CameraConfig, Config, MavlinkConfig, MqttConfig
 from edge.errors import UserError
 from edge.files import write_atomically
-from edge.geo.earth import WGS84
+from edge.geo.earth import wgs84
 from edge.outlet import alerts_topic
 from edge.service import serve
 from edge.simulation import flight
@@ -58,7 +58,7 @@ def demo(picture: Path) -> None:
         raise UserError("the demo failed: no alert with a picture reached the subscriber")
     write_atomically(picture, jpegs[-1])
     if target := max(map(json.loads, alerts), key=lambda alert: alert["revision"])["target"]:
-        miss_m = WGS84.inv(target["lon_deg"], target["lat_deg"], flight.FIRE_LON_DEG, flight.FIRE_LAT_DEG)[2]
+        miss_m = wgs84().inv(target["lon_deg"], target["lat_deg"], flight.FIRE_LON_DEG, flight.FIRE_LAT_DEG)[2]
         log.info("the target is %.0f m from the simulated fire; its stated error is %.0f m", miss_m, target["error_m"])
     log.info("alerts received: %d; the last one's picture is %s", len(alerts), picture)
 

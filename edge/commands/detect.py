@@ -15,6 +15,7 @@ from edge.config.schema import ModelConfig
 from edge.drawing import annotated_jpeg
 from edge.options import EXISTING_PATH, OUTPUT_FOLDER, model_options
 from edge.pictures import is_picture
+from edge.streams import map_in_order
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,6 @@ def detect(
     pictures = chain.from_iterable(map(_read, paths))
     # Read before the runtime loads, so that a bad file is reported at once.
     first = next(pictures)
-    from edge.inference.analysis import map_in_order
     from edge.inference.backends import open_backend
 
     backend = open_backend(ModelConfig().overridden(model), profile or "uav")

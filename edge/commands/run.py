@@ -14,6 +14,7 @@ from edge.cameras.recordings import open_recording
 from edge.cameras.sources import is_live
 from edge.config.schema import CameraConfig, Config, MavlinkConfig
 from edge.errors import UserError
+from edge.memory import share_one_heap
 from edge.model_shelf import ModelChanged
 from edge.options import model_options, mqtt_option, site_options
 from edge.profiles import PROFILES
@@ -59,6 +60,7 @@ def run(
             else "nothing to watch: give a SOURCE, or a --config with cameras"
         )
 
+    share_one_heap()
     while True:
         try:
             return _watch(config, replay=kinds == {False}, must_start=bool(source), shelved=not model_flags["bundle"])
@@ -74,7 +76,7 @@ def _watch(config: Config, *, replay: bool, must_start: bool, shelved: bool) -> 
         recordings = [
             open_recording(Path(each.source), each.id, each.interval_s or interval_s) for each in config.cameras
         ]
-        frames = heapq.merge(*recordings, key=lambda frame: frame.clock_s)
+        frames = heapq.merge(*recordings, key=lambda frame: frame.clock_s) if recordings[1:] else recordings[0]
     else:
         frames = LiveCameras(config.cameras, stop, must_start=must_start)
     stop.set_on_signal()

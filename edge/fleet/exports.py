@@ -11,7 +11,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from edge.clock import iso_utc
 from edge.fleet.summary import Summary
-from edge.geo.earth import MAX_RANGE_M, WGS84
+from edge.geo.earth import MAX_RANGE_M, wgs84
 
 CAP_NAMESPACE = "urn:oasis:names:tc:emergency:cap:1.2"
 UNREVIEWED = "An automatic detection that no person has reviewed."
@@ -37,7 +37,7 @@ def _geometry(fire: Summary) -> dict[str, Any] | None:
     near, far = (
         [
             round(angle, 6)
-            for angle in WGS84.fwd(fire.observer_lon_deg, fire.observer_lat_deg, fire.bearing_deg, range_m)[:2]
+            for angle in wgs84().fwd(fire.observer_lon_deg, fire.observer_lat_deg, fire.bearing_deg, range_m)[:2]
         ]
         for range_m in (fire.range_from_m or 0, fire.range_to_m or MAX_RANGE_M)
     )

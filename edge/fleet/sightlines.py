@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from edge.fleet.fires import Incident
-from edge.geo.earth import SIGMAS_95, WGS84, to_cartesian
+from edge.geo.earth import SIGMAS_95, to_cartesian, wgs84
 from edge.geo.triangulation import MAX_MISS_SIGMAS, MIN_CROSSING_DEG
 
 # Two cameras do not pick the same point of a fire.
@@ -23,7 +23,7 @@ class Sightlines:
         rows = [(each.lat_deg, each.lon_deg, each.azimuth_deg, each.sigma_deg) for each in bearings]
         lats_deg, lons_deg, azimuths_deg, sigmas_deg = np.reshape(rows, (-1, 4)).T
         self.starts, self._sigmas_rad = to_cartesian(lats_deg, lons_deg), np.radians(sigmas_deg)
-        steps = (WGS84.fwd(lons_deg, lats_deg, azimuths_deg + turn, np.full(len(rows), STEP_M)) for turn in (0, 90))
+        steps = (wgs84().fwd(lons_deg, lats_deg, azimuths_deg + turn, np.full(len(rows), STEP_M)) for turn in (0, 90))
         self._ahead, self._right = ((to_cartesian(lats, lons) - self.starts) / STEP_M for lons, lats, _ in steps)
         self._near_m, self._far_m = (
             np.reshape([each.reach_m for each in incidents], (-1, 2)) * [1 / REACH_SLACK, REACH_SLACK]

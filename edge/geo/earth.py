@@ -2,18 +2,35 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
-from pyproj import Geod, Transformer
 
-WGS84 = Geod(ellps="WGS84")
-CARTESIAN = Transformer.from_pipeline("+proj=cart +ellps=WGS84")
+if TYPE_CHECKING:
+    from pyproj import Geod, Transformer
+
 RADIUS_M = 6_371_000.0
 REFRACTION = 0.13
 # Rays are followed this far. Smoke is seldom seen further.
 MAX_RANGE_M = 60_000.0
 # A 95 % interval in one dimension, and a 95 % circle in two, in sigmas.
 SIGMAS_95, SIGMAS_95_CIRCLE = 1.96, 2.45
+
+
+@cache
+def wgs84() -> "Geod":
+    """Loaded on first use: PROJ takes 11 MB, and a camera with no position never needs it."""
+    from pyproj import Geod
+
+    return Geod(ellps="WGS84")
+
+
+@cache
+def _cartesian() -> "Transformer":
+    from pyproj import Transformer
+
+    return Transformer.from_pipeline("+proj=cart +ellps=WGS84")
 
 
 @dataclass(frozen=True)
@@ -27,7 +44,7 @@ class Fix:
     method: str
 
     def distance_m(self, other: "Fix") -> float:
-        return float(WGS84.inv(self.lon_deg, self.lat_deg, other.lon_deg, other.lat_deg)[2])
+        return float(wgs84().inv(self.lon_deg, self.lat_deg, other.lon_deg, other.lat_deg)[2])
 
     def agrees_with(self, other: "Fix", spread_m: float = 0.0) -> bool:
         return self.distance_m(other) <= math.hypot(self.error_m, other.error_m) + spread_m
@@ -42,19 +59,19 @@ def to_lat_lon(lat_deg: float, lon_deg: float, north_east_m: np.ndarray) -> tupl
     """From the flat map that keeps distances and bearings from one place true."""
     north_m, east_m = np.moveaxis(np.atleast_2d(north_east_m), -1, 0)
     start = np.full_like(north_m, lon_deg, float), np.full_like(north_m, lat_deg, float)
-    lons, lats, _ = WGS84.fwd(*start, np.degrees(np.arctan2(east_m, north_m)), np.hypot(north_m, east_m))
+    lons, lats, _ = wgs84().fwd(*start, np.degrees(np.arctan2(east_m, north_m)), np.hypot(north_m, east_m))
     return np.reshape(lats, north_m.shape), np.reshape(lons, north_m.shape)
 
 
 def to_north_east(lat_deg: float, lon_deg: float, lats_deg: np.ndarray, lons_deg: np.ndarray) -> np.ndarray:
     start = np.full_like(lats_deg, lon_deg, float), np.full_like(lats_deg, lat_deg, float)
-    azimuths_deg, _, distances_m = WGS84.inv(*start, lons_deg, lats_deg)
+    azimuths_deg, _, distances_m = wgs84().inv(*start, lons_deg, lats_deg)
     return np.reshape(distances_m, (-1, 1)) * unit_north_east(np.reshape(azimuths_deg, -1))
 
 
 def to_cartesian(lats_deg: np.ndarray, lons_deg: np.ndarray) -> np.ndarray:
     """Rows of metres from the earth's centre, for places on the ellipsoid."""
-    return np.column_stack(CARTESIAN.transform(lons_deg, lats_deg, np.zeros_like(lats_deg, float)))
+    return np.column_stack(_cartesian().transform(lons_deg, lats_deg, np.zeros_like(lats_deg, float)))
 
 
 def unit_north_east(azimuths_deg: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from pyproj import CRS, Transformer
 from rasterio.windows import Window
 
 from edge.errors import UserError
-from edge.geo.earth import WGS84
+from edge.geo.earth import wgs84
 from edge.geo.rotations import wrap_deg
 
 TILE_CELLS, CACHED_TILES = 256, 200
@@ -43,7 +43,7 @@ class Terrain:
         row, column = self._file.height // 2, self._file.width // 2
         xs, ys = zip(self._file.xy(row, column), self._file.xy(row + 1, column), strict=True)
         lons, lats = self._to_file.transform(xs, ys, direction="INVERSE")
-        self._centre_x, self.cell_m = xs[0], float(WGS84.inv(lons[0], lats[0], lons[1], lats[1])[2])
+        self._centre_x, self.cell_m = xs[0], float(wgs84().inv(lons[0], lats[0], lons[1], lats[1])[2])
         if not self.cell_m > 0:
             raise UserError(f"{path}: its coordinates are not on the earth")
         self._tile = lru_cache(CACHED_TILES)(self._read_tile)

@@ -9,11 +9,11 @@ from edge.geo.earth import (
     MAX_RANGE_M,
     SIGMAS_95,
     SIGMAS_95_CIRCLE,
-    WGS84,
     Fix,
     to_lat_lon,
     to_north_east,
     unit_north_east,
+    wgs84,
 )
 from edge.geo.rotations import wrap_deg
 
@@ -60,7 +60,7 @@ def _misses(bearings: Sequence[Bearing], lat_deg: float, lon_deg: float) -> tupl
         for each in bearings
     ]
     *ends, azimuths_deg, sigmas_deg, position_sigmas_m = np.array(rows).T
-    towards_deg, back_deg, ranges_m = (np.reshape(each, -1) for each in WGS84.inv(*ends))
+    towards_deg, back_deg, ranges_m = (np.reshape(each, -1) for each in wgs84().inv(*ends))
     misses_m = ranges_m * np.radians(wrap_deg(azimuths_deg - towards_deg))
     sigmas_m = np.hypot(ranges_m * np.radians(sigmas_deg), position_sigmas_m)
     return misses_m, sigmas_m, unit_north_east(back_deg - 90), ranges_m

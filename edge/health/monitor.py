@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from edge.alerts.outbox import MIN_FREE_BYTES, Outbox
 from edge.cameras.live import LiveCameras
@@ -17,9 +17,11 @@ from edge.health.cameras import WATCHING, CameraReporter
 from edge.health.sun import sun_elevation_deg
 from edge.health.watchdog import Watchdog
 from edge.inference.analysis import Analyser
-from edge.telemetry.link import AutopilotLink
 from edge.tracking.alignment import Alignment
 from edge.worker import Worker
+
+if TYPE_CHECKING:
+    from edge.telemetry.link import AutopilotLink
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +44,7 @@ class Parts:
     analyser: Analyser
     outbox: Outbox
     has_broker: bool
-    link: AutopilotLink | None
+    link: "AutopilotLink | None"
     engines: EngineKeeper | None
     site: Site | None
     alignments: Mapping[str, Alignment]

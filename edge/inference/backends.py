@@ -13,10 +13,11 @@ from edge.errors import UserError
 from edge.gpu.cuda import GpuError
 from edge.gpu.libraries import open_cuda
 from edge.gpu.provisioning import RunCommand, proven_engines, run_now
-from edge.inference.cpu import STREAMS, OnnxRuntimeRunner, OpenVinoRunner
+from edge.inference.cpu import OnnxRuntimeRunner, OpenVinoRunner
 from edge.inference.detections import Detections
 from edge.inference.vision import CpuVision, Infer, Vision
 from edge.profiles import PROFILES, TOWER, Profile
+from edge.streams import STREAMS
 
 log = logging.getLogger(__name__)
 

@@ -1,17 +1,16 @@
 """Running a graph on the CPU. Any number of threads may call one runner."""
 
-import os
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 import openvino
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-# Frames in flight. One for each core beats splitting a frame among cores; more than four only costs memory.
-STREAMS = min(4, CORES)
+from edge.memory import return_freed_memory
+from edge.streams import CORES, STREAMS
+
 # A graph compiled for one shape runs a fifth faster, but costs half a second and its own memory.
 FIXED_SHAPES = 2
 
@@ -38,9 +37,7 @@ class OpenVinoRunner:
     _guard = FirstCallAlone()
 
     def __init__(self, graph: bytes, extra_outputs: Sequence[str] = ()):
-        self._core = openvino.Core()
-        self._model = self._core.read_model(graph)
-        self._model.add_outputs(list(extra_outputs))
+        self._graph, self._extra_outputs = graph, list(extra_outputs)
         self._compiled: dict[tuple[int, ...], Any] = {}
         self._compiling = threading.Lock()
         self._requests = threading.local()
@@ -56,18 +53,38 @@ class OpenVinoRunner:
             shape = images.shape if is_fixed else (len(images), -1, -1, 3)
             if shape not in self._compiled:
                 self._compiled[shape] = self._compile(shape)
+                return_freed_memory()
         requests = vars(self._requests).setdefault("by_shape", {})
         if shape not in requests:
             requests[shape] = self._compiled[shape].create_infer_request()
         with self._guard():
-            return requests[shape].infer(images, share_inputs=True)
+            return requests[shape].infer(openvino.Tensor(np.ascontiguousarray(images), shared_memory=True))
 
     def _compile(self, shape: tuple[int, ...]) -> Any:
-        model = self._model.clone()
-        model.reshape(list(shape))
+        core = openvino.Core()
+        # Its code generator gains nothing here, and costs 10 MB and time to compile. The switch is not a public one.
+        with suppress(RuntimeError):
+            core.set_property("CPU", {"SNIPPETS_MODE": "DISABLE"})
+        model = core.read_model(self._graph)
+        model.add_outputs(self._extra_outputs)
+        _set_input_shape(model, shape)
         # The default precision on recent CPUs is bfloat16, which would make "fp32" untrue.
         settings = {"NUM_STREAMS": STREAMS, "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
-        return self._core.compile_model(model, "CPU", settings)
+        return core.compile_model(model, "CPU", settings)
+
+
+def _set_input_shape(model: Any, shape: tuple[int, ...]) -> None:
+    """As `reshape` does, and with every known shape made a constant: the two save a quarter of the time to compile."""
+    model.get_parameters()[0].set_partial_shape(openvino.PartialShape(list(shape)))
+    model.validate_nodes_and_infer_types()
+    for node in model.get_ops():
+        if node.get_type_name() == "ShapeOf" and node.get_input_partial_shape(0).is_static:
+            value = np.array(list(node.get_input_shape(0)), np.int64)
+        elif node.get_type_name() == "Reshape" and node.input_value(0).get_node().get_type_name() == "Constant":
+            value = node.input_value(0).get_node().get_data().reshape(list(node.get_output_shape(0)))
+        else:
+            continue
+        node.output(0).replace(openvino.op.Constant(value).output(0))
 
 
 class OnnxRuntimeRunner:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from edge.inference.anchors import LABELS, anchor_grid, decode_xyxy
@@ -11,6 +12,7 @@ from edge.inference.preprocess import Letterbox
 
 NMS_IOU = 0.5
 MAX_DETECTIONS = 100
+FIRST_CANDIDATES = 500
 
 
 @dataclass(frozen=True)
@@ -48,23 +50,32 @@ def decode_detections(output: np.ndarray, fit: Letterbox, min_score: float) -> D
     """Threshold one picture's (6, cells) output, then decode and suppress what is left."""
     logits = output[: len(LABELS)].ravel()
     candidates = np.flatnonzero(logits >= np.float32(logit(min_score)))
+    if not len(candidates):
+        return Detections(np.empty((0, 4), np.float32), logits[:0], candidates)
     candidates = candidates[np.argsort(-logits[candidates], kind="stable")]
     class_ids, cells = np.divmod(candidates, output.shape[1])
     centres_px, steps_px = anchor_grid(*fit.canvas_hw)
     boxes = decode_xyxy(output[len(LABELS) :, cells].T, centres_px[cells], steps_px[cells]) * fit.scale_xyxy
-    boxes = boxes.clip(0, np.array(fit.source_hw[::-1] * 2, np.float32))
-    found = Detections(boxes, sigmoid(logits[candidates]), class_ids)
-    rest = np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(axis=1))
-    kept: list[int] = []
-    while len(rest) and len(kept) < MAX_DETECTIONS:
-        best, rest = rest[0], rest[1:]
-        kept.append(best)
-        rest = rest[(class_ids[rest] != class_ids[best]) | (iou_matrix(boxes[best, None], boxes[rest])[0] <= NMS_IOU)]
-    return found[np.array(kept, int)]
+    boxes = np.minimum(np.maximum(boxes, 0), np.array(fit.source_hw[::-1] * 2, np.float32))
+    boxes_xywh = to_xywh(boxes)
+    valid = np.flatnonzero(boxes_xywh[:, 2:].min(axis=1) > 0)
+    kept = valid[_unsuppressed(boxes_xywh[valid], class_ids[valid])]
+    return Detections(boxes[kept], sigmoid(logits[candidates[kept]]), class_ids[kept])
+
+
+def _unsuppressed(boxes_xywh: np.ndarray, class_ids: np.ndarray) -> np.ndarray:
+    """Greedy NMS of boxes that are in order. The first few decide it, unless too few of them are left."""
+    count = FIRST_CANDIDATES
+    while True:
+        first = boxes_xywh[:count].tolist()
+        kept = cv2.dnn.NMSBoxesBatched(first, range(len(first), 0, -1), class_ids[:count].tolist(), 0, NMS_IOU)
+        if len(kept) >= MAX_DETECTIONS or count >= len(boxes_xywh):
+            return np.array(kept[:MAX_DETECTIONS], int)
+        count *= 4
 
 
 def to_xywh(boxes_xyxy: np.ndarray) -> np.ndarray:
-    return np.hstack([boxes_xyxy[:, :2], boxes_xyxy[:, 2:] - boxes_xyxy[:, :2]])
+    return np.concatenate([boxes_xyxy[:, :2], boxes_xyxy[:, 2:] - boxes_xyxy[:, :2]], axis=1)
 
 
 def areas(boxes_xyxy: np.ndarray) -> np.ndarray:

@@ -2,13 +2,16 @@
 
 import time
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from edge.cameras.frame import Frame
 from edge.clock import SystemClock
 from edge.config.schema import Config
-from edge.telemetry.link import AutopilotLink
 from edge.telemetry.pose import EARLIER_S, Pose
-from edge.telemetry.track import Track
+
+if TYPE_CHECKING:
+    from edge.telemetry.link import AutopilotLink
+    from edge.telemetry.track import Track
 
 
 @dataclass(frozen=True)
@@ -25,12 +28,12 @@ class Capture:
 class FlightLog:
     """A recording's telemetry, in seconds from the recording's start."""
 
-    track: Track
+    track: "Track"
     start_utc_s: float | None = None
 
 
 class Locator:
-    def __init__(self, config: Config, link: AutopilotLink | None, log: FlightLog | None, *, replay: bool):
+    def __init__(self, config: Config, link: "AutopilotLink | None", log: FlightLog | None, *, replay: bool):
         site = config.site
         # A tower stands level and faces north, so its mounts are measured from true north.
         self._site = (

@@ -1,5 +1,6 @@
 """Flame changes its shape from one frame to the next. A lamp, a roof or a rock does not, however the camera moves."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import cv2
@@ -42,20 +43,21 @@ class Flicker:
 
 
 def _flicker(previous_bgr: np.ndarray, seen: Observation, finding: Finding) -> float:
-    centre_xy, size_wh = (finding.box_xyxy[:2] + finding.box_xyxy[2:]) / 2, finding.box_xyxy[2:] - finding.box_xyxy[:2]
-    zoom_xy, before_xy = BOX_PX / np.maximum(size_wh, 8), centre_xy
+    left, top, right, bottom = finding.box_xyxy.tolist()
+    zoom_xy = BOX_PX / max(right - left, 8), BOX_PX / max(bottom - top, 8)
+    centre_xy = before_xy = x, y = (left + right) / 2, (top + bottom) / 2
     if (motion := seen.framing.motion) is not None:
-        long_side_px = max(previous_bgr.shape[:2])
-        before_xy = long_side_px * (cv2.invertAffineTransform(motion) @ [*(centre_xy / long_side_px), 1])
+        before_xy = (cv2.invertAffineTransform(motion) @ [x, y, max(previous_bgr.shape[:2])]).tolist()
     now = _patch(seen.frame.image_bgr, centre_xy, zoom_xy, BOX_PX)
-    if now.std() < MIN_CONTRAST_LEVELS:
+    if cv2.meanStdDev(now)[1].item() < MIN_CONTRAST_LEVELS:
         return 0.0
-    best = cv2.matchTemplate(_patch(previous_bgr, before_xy, zoom_xy, SEARCH_PX), now, cv2.TM_CCOEFF_NORMED).max()
-    return float(np.interp(1 - best, MISMATCH, (0, 1)))
+    matches = cv2.matchTemplate(_patch(previous_bgr, before_xy, zoom_xy, SEARCH_PX), now, cv2.TM_CCOEFF_NORMED)
+    return float(np.interp(1 - cv2.minMaxLoc(matches)[1], MISMATCH, (0, 1)))
 
 
-def _patch(image_bgr: np.ndarray, centre_xy: np.ndarray, zoom_xy: np.ndarray, side_px: int) -> np.ndarray:
+def _patch(image_bgr: np.ndarray, centre_xy: Sequence[float], zoom_xy: Sequence[float], side_px: int) -> np.ndarray:
     # Sampled at twice the size and averaged, so that fine texture does not alias into a mismatch.
-    placing = np.column_stack([np.diag(2 * zoom_xy), side_px - 2 * zoom_xy * centre_xy])
+    (x, y), (zoom_x, zoom_y) = centre_xy, zoom_xy
+    placing = np.array([[2 * zoom_x, 0, side_px - 2 * zoom_x * x], [0, 2 * zoom_y, side_px - 2 * zoom_y * y]])
     double = cv2.warpAffine(image_bgr, placing, (2 * side_px, 2 * side_px), borderMode=cv2.BORDER_REPLICATE)
     return cv2.resize(cv2.cvtColor(double, cv2.COLOR_BGR2GRAY), (side_px, side_px), interpolation=cv2.INTER_AREA)

@@ -1,12 +1,13 @@
 """Gathering one camera's findings into incidents, and deciding when to announce each."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from edge.bundle import Thresholds
+from edge.cameras.frame import Frame
 from edge.inference.anchors import FIRE
 from edge.inference.detections import iou_matrix
 from edge.inference.findings import Finding
@@ -45,7 +46,7 @@ class IncidentTracker:
         self._alert_evidence = thresholds.alert_evidence[profile.name]
         self._incidents: list[Incident] = []
         self._opened = 0
-        self._previous: tuple[float, int] | None = None
+        self._previous: tuple[Frame, int] | None = None
 
     @property
     def in_sight(self) -> list[Incident]:
@@ -54,9 +55,9 @@ class IncidentTracker:
 
     def observe(self, seen: Observation, capture: Capture) -> list[Event]:
         frame, view = seen.frame, seen.framing.view
-        previous_s, previous_view = self._previous or (frame.clock_s - FIRST_FRAME_S, view)
-        self._previous = frame.clock_s, view
-        fading = math.exp((previous_s - frame.clock_s) / self._profile.evidence_time_s)
+        previous, previous_view = self._previous or (replace(frame, clock_s=frame.clock_s - FIRST_FRAME_S), view)
+        self._previous = frame, view
+        fading = math.exp((previous.clock_s - frame.clock_s) / self._profile.evidence_time_s)
         self._follow_camera(seen, previous_view)
         self._associate(seen, capture)
         events = []
@@ -70,6 +71,9 @@ class IncidentTracker:
                 is_over = not incident.number and incident.misses and incident.unverified_evidence < FADED_EVIDENCE
             elif is_over := frame.clock_s - incident.last.frame.clock_s > VIEW_PATIENCE_S:
                 state = "closed" if incident.number else None
+            if incident.last.frame is previous:
+                # Out of sight it can only close, which needs no picture. Each candidate would else hold a frame.
+                incident.last = replace(incident.last, frame=previous.without_pixels())
             if state:
                 events.append(self._announce(incident, state))
             if is_over or state == "closed":

@@ -9,7 +9,7 @@ from benchmarks.location import offset_ned_m
 from calibration.tower import read_landmarks
 from edge.config.schema import CameraConfig, Site
 from edge.errors import UserError
-from edge.geo.earth import WGS84, Fix
+from edge.geo.earth import Fix, wgs84
 from edge.geo.lens import Lens, read_lens
 from edge.geo.placing import Placer
 from edge.geo.pointing import Optics
@@ -43,7 +43,7 @@ def test_two_towers_that_are_three_degrees_wrong_place_a_fire_after_calibration(
     rng, before, after = np.random.default_rng(0), [], []
     cv2.imwrite(str(tmp_path / "view.png"), np.zeros(FRAME_HW, np.uint8))
     for back_deg in (200, 290):
-        lon_deg, lat_deg, towards_deg = WGS84.fwd(FIRE.lon_deg, FIRE.lat_deg, back_deg, 10_000)
+        lon_deg, lat_deg, towards_deg = wgs84().fwd(FIRE.lon_deg, FIRE.lat_deg, back_deg, 10_000)
         site, heading_deg = (lat_deg, lon_deg, 700), towards_deg + 12
 
         def pixel(place):
@@ -52,7 +52,7 @@ def test_two_towers_that_are_three_degrees_wrong_place_a_fire_after_calibration(
 
         rows = ["name,x,y,lat,lon,alt"]
         for turn_deg in (-24, -9, 7, 22):
-            place = *WGS84.fwd(lon_deg, lat_deg, heading_deg + turn_deg, rng.uniform(2000, 12_000))[1::-1], 650
+            place = *wgs84().fwd(lon_deg, lat_deg, heading_deg + turn_deg, rng.uniform(2000, 12_000))[1::-1], 650
             rows.append(",".join(map(str, [f"peak {turn_deg}", *pixel(place), *place])))
         (tmp_path / "marks.csv").write_text("\n".join(rows))
         recorded = {"source": "x", "hfov_deg": 60, "mount": {"yaw_deg": (heading_deg + 3) % 360}}

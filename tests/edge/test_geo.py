@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from benchmarks.location import offset_ned_m, simulate, write_terrain
 from edge.config.schema import CameraConfig, Mount
 from edge.errors import UserError
-from edge.geo.earth import WGS84, Fix
+from edge.geo.earth import Fix, wgs84
 from edge.geo.lens import Lens, read_lens
 from edge.geo.placing import Placer
 from edge.geo.pointing import Optics
@@ -37,7 +37,7 @@ def place(pose, pixel_xy=CENTRE, terrain=None, earlier=None, **camera):
 
 
 def range_m(fix):
-    return WGS84.inv(8, 47, fix.lon_deg, fix.lat_deg)[2]
+    return wgs84().inv(8, 47, fix.lon_deg, fix.lat_deg)[2]
 
 
 def terrain_of(tmp_path, ground, half_m=3000, cell_m=10):
@@ -185,7 +185,7 @@ def test_a_tower_with_no_terrain_gives_only_a_bearing():
 
 def test_curvature_and_refraction_count_at_20_km(tmp_path):
     wall = terrain_of(tmp_path, lambda _, north: (north - 19_000).clip(0) * 0.5, 22_000, 100)
-    north_m, _, down_m = offset_ned_m((47, 8, 600), (*WGS84.fwd(8, 47, 0, 20_000)[1::-1], 500))
+    north_m, _, down_m = offset_ned_m((47, 8, 600), (*wgs84().fwd(8, 47, 0, 20_000)[1::-1], 500))
     lift_deg = math.degrees(0.13 * 20_000 / 2 / 6.371e6)
     mount = Mount(pitch_deg=lift_deg - math.degrees(math.atan2(down_m, north_m)), error_deg=0.05)
     fix = place(TOWER, terrain=wall, mount=mount).fix
@@ -262,17 +262,17 @@ def test_opencv_s_own_files_are_read(data, tmp_path):
 
 @given(st.floats(-70, 70), st.floats(-180, 180), st.floats(0, 360), st.floats(15, 165), st.floats(500, 50_000))
 def test_true_bearings_cross_at_the_fire(lat_deg, lon_deg, first_deg, apart_deg, distance_m):
-    towers = (WGS84.fwd(lon_deg, lat_deg, back_deg, distance_m) for back_deg in (first_deg, first_deg + apart_deg))
+    towers = (wgs84().fwd(lon_deg, lat_deg, back_deg, distance_m) for back_deg in (first_deg, first_deg + apart_deg))
     bearings = [Bearing(lat, lon, azimuth % 360, 0.2) for lon, lat, azimuth in towers]
     assert triangulate(bearings).distance_m(Fix(lat_deg, lon_deg, None, 0, "")) < 0.01
     assert triangulate([replace(each, azimuth_deg=each.azimuth_deg + 180) for each in bearings]) is None
 
 
 def test_a_drone_that_flies_past_a_far_fire_places_it_from_its_bearings():
-    fire, truth = Fire(1), Fix(*WGS84.fwd(8, 47, 0, 3000)[1::-1], None, 0, "")
+    fire, truth = Fire(1), Fix(*wgs84().fwd(8, 47, 0, 3000)[1::-1], None, 0, "")
     for second, east_m in enumerate(range(-900, 901, 100)):
-        lon_deg, lat_deg, _ = WGS84.fwd(8, 47, 90, east_m)
-        heading_deg = WGS84.inv(lon_deg, lat_deg, truth.lon_deg, truth.lat_deg)[0] + 1
+        lon_deg, lat_deg, _ = wgs84().fwd(8, 47, 90, east_m)
+        heading_deg = wgs84().inv(lon_deg, lat_deg, truth.lon_deg, truth.lat_deg)[0] + 1
         found = place(
             replace(DRONE, lat_deg=lat_deg, lon_deg=lon_deg, yaw_pitch_roll_deg=(heading_deg, 0, 0)), mount=Mount()
         )

@@ -1,3 +1,4 @@
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -56,6 +57,15 @@ def test_a_frame_a_minute_alerts_on_the_second_sighting_and_never_on_one():
 
 def test_a_glint_raises_nothing():
     assert play(lambda t: [fire(score=0.95)] * (t % 5 < 0.15), 60) == []
+
+
+def test_incidents_that_are_out_of_sight_hold_no_pictures():
+    tracker, pictures = IncidentTracker(PROFILES["uav"], THRESHOLDS), []
+    for index in range(7):
+        pictures.append(weakref.ref(image := IMAGE.copy()))
+        seen = Observation(Frame("main", index, image, index / 10), [fire((90 * index, 0, 90 * index + 9, 9))])
+        tracker.observe(seen, Capture(None, None, None))
+    assert [each() is not None for each in pictures] == [False] * 6 + [True]
 
 
 def test_flame_under_smoke_updates_the_same_incident():

@@ -11,14 +11,16 @@ from hypothesis import strategies as st
 from edge.bundle import DEFAULT_BUNDLE, SUPPORT_FILE, Bundle
 from edge.config.schema import ModelConfig
 from edge.errors import UserError
-from edge.inference.analysis import Analyser, map_in_order
+from edge.inference.analysis import Analyser
+from edge.inference.anchors import anchor_grid
 from edge.inference.backends import open_backend
-from edge.inference.cpu import STREAMS, FirstCallAlone
-from edge.inference.detections import decode_detections, iou_matrix
+from edge.inference.cpu import FirstCallAlone
+from edge.inference.detections import NMS_IOU, decode_detections, iou_matrix, sigmoid
 from edge.inference.preprocess import PAD_GREY, Letterbox, crop_box
 from edge.inference.verifier import Verifier
 from edge.pictures import list_pictures, read_picture
 from edge.simulation.plume import Look, Plume
+from edge.streams import STREAMS, map_in_order
 from tests.helpers import network_input
 
 
@@ -53,6 +55,19 @@ def test_decoding_scales_clips_and_suppresses_within_a_class():
     assert found.labels == ["fire", "smoke"]
     assert found.scores == pytest.approx([0.8808, 0.7311], abs=1e-4)
     assert found.boxes_xyxy.tolist() == [[0, 8, 56, 40]] * 2
+
+
+@pytest.mark.parametrize("reach", [0.3, 3])
+def test_suppression_is_greedy_however_many_candidates_there_are(reach):
+    rng, fit = np.random.default_rng(0), Letterbox.fit((256, 320), 320)
+    output = np.vstack([rng.normal(size=(2, 1680)), rng.uniform(reach, 1.3 * reach, (4, 1680))]).astype(np.float32)
+    centres, steps = anchor_grid(256, 320)
+    boxes, kept = (centres + output[2:].T * steps).clip(0, [320, 256] * 2), [[], []]
+    for class_id, cell in zip(*np.unravel_index(np.argsort(-output[:2], axis=None), (2, 1680)), strict=True):
+        if not (iou_matrix(boxes[cell, None], boxes[kept[class_id]]) > NMS_IOU).any():
+            kept[class_id].append(cell)
+    logits = sorted((output[class_id, cell] for class_id in (0, 1) for cell in kept[class_id]), reverse=True)
+    assert decode_detections(output, fit, 0).scores == pytest.approx(sigmoid(np.array(logits[:100])))
 
 
 def test_the_verifier_takes_the_softmax_of_squared_distances_to_class_means():
@@ -139,7 +154,7 @@ def test_only_the_first_call_into_a_library_runs_alone():
 
 def test_live_frames_are_not_read_ahead():
     camera = count()
-    results = map_in_order(abs, camera, live=True)
+    results = map_in_order(abs, camera, read_ahead=False)
     next(results)
     results.close()
     assert next(camera) <= STREAMS

@@ -14,7 +14,7 @@ from edge.fleet.fires import Incident
 from edge.fleet.merging import merge
 from edge.fleet.messages import Alert
 from edge.fleet.summary import summarise
-from edge.geo.earth import WGS84, Fix, to_lat_lon
+from edge.geo.earth import Fix, to_lat_lon, wgs84
 
 
 def lat_lon(north_m, east_m):
@@ -29,7 +29,7 @@ def drone(name, north_m, east_m, error_m=20, **fields):
 
 
 def tower(name, at_m, fire_m, error_deg=0.3, **fields):
-    back_deg, _, range_m = WGS84.inv(*lat_lon(*fire_m)[::-1], *lat_lon(*at_m)[::-1])
+    back_deg, _, range_m = wgs84().inv(*lat_lon(*fire_m)[::-1], *lat_lon(*at_m)[::-1])
     return alert(name, **seen_from(*lat_lon(*fire_m), back_deg, range_m, error_deg), **fields)
 
 

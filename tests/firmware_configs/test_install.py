@@ -133,6 +133,8 @@ def test_the_libraries_resolve_for_a_jetson(jetpack, tmp_path):
 def test_a_kit_installs_itself(site, fire_video, tmp_path):
     emberwatch("kit", "--board", "cpu", "--out", tmp_path / "kit")
     from_kit = ["sh", tmp_path / "kit/emberwatch"]
+    (tmp_path / "sitecustomize.py").write_text("raise SystemExit('a start-up hook ran')")
+    assert "version" in emberwatch("--version", command=from_kit, env=os.environ | {"PYTHONPATH": str(tmp_path)}).stdout
     assert "which this orin-nano is not" in install(site, command=from_kit, ok=False).stderr
     assert "copy the kit" in install(site, command=from_kit, board="cpu").stdout
     assert install(site, command=from_kit, board="cpu").stdout == "nothing to change\n"

@@ -18,7 +18,7 @@ DECODING_ERROR = re.compile(r"error while decoding|concealing|could not find ref
 
 
 def frames(source: Source) -> Iterator[tuple[np.ndarray, bool]]:
-    """Each frame, and whether it is damaged."""
+    """Each frame, and whether it is damaged. The next frame overwrites it."""
     # OpenCV reports neither causes nor decoding errors. FFmpeg prints them, so they are read back.
     printed, printing = os.pipe()
     for descriptor in (printed, printing):
@@ -32,11 +32,13 @@ def frames(source: Source) -> Iterator[tuple[np.ndarray, bool]]:
             return (log.read() or b"").decode(errors="replace")
 
         capture, is_damaged = _open(source), False
-        while (result := capture.read())[0]:
+        is_read, image_bgr = capture.read()
+        while is_read:
             is_key_frame = source.kind == "usb" or capture.get(cv2.CAP_PROP_FRAME_TYPE) == ord("I")
             # An error spoils every frame up to the next key frame.
             is_damaged = bool(DECODING_ERROR.search(news())) or (is_damaged and not is_key_frame)
-            yield result[1], is_damaged
+            yield image_bgr, is_damaged
+            is_read, image_bgr = capture.read(image_bgr)
         otherwise = "its stream ended" if capture.isOpened() else "it cannot be opened"
         raise camera_error(news() if source.kind != "usb" else "", otherwise)
 
