@@ -153,7 +153,7 @@ def peers(
 @bench.command()
 @click.argument("video", type=EXISTING_FILE)
 def scale(video: Path) -> None:
-    """Start-up, many pictures, many cameras, many boxes and memory, all from VIDEO."""
+    """Start-up, many pictures, many cameras, many boxes, memory and the console, all from VIDEO."""
     from benchmarks.scale import scale_figures
 
     logging.disable(logging.INFO)
@@ -185,6 +185,7 @@ def fleet(devices: int, revisions: int) -> None:
     click.echo(f"{result.messages} messages from {devices} devices in {result.seconds:.1f} s, with one kill -9")
     click.echo(f"{result.current} of {devices} incidents are at their last revision, as {result.fires} fires")
     click.echo(f"one more alert was on the map after {result.delay_s:.2f} s; memory {result.memory_mb:.0f} MB")
+    click.echo(f"the page gets its state in {result.page_ms:.0f} ms")
 
 
 @bench.command()

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import cv2
-import requests
 from paho.mqtt import client as mqtt
 
 from benchmarks.faults.runtime import footprint
 from benchmarks.faults.servers import HOST, START_S, Mosquitto
+from benchmarks.pages import fetch, fetch_ms
 from edge.alerts.broker import Broker
 from edge.clock import iso_utc, utc_now_s
 from edge.config.schema import MqttConfig
@@ -36,6 +36,7 @@ class Flood:
     current: int
     fires: int
     delay_s: float
+    page_ms: float
     memory_mb: float
 
 
@@ -58,9 +59,7 @@ class FleetProcess:
                 process.kill()
 
     def state(self) -> dict[str, Any]:
-        with requests.Session() as session:
-            session.trust_env = False
-            return session.get(f"{self.url}/state.json", timeout=START_S).json()
+        return fetch(f"{self.url}/state.json").json()
 
     def revisions(self) -> list[int]:
         return [report["revision"] for fire in self.state()["fires"] for report in fire["reports"]]
@@ -128,8 +127,8 @@ def flood(devices: int, revisions: int) -> Flood:
         fires, started_s = len(fleet.state()["fires"]), time.monotonic()
         report(revisions + 1, range(1))
         wait_for(lambda: revisions + 1 in fleet.revisions(), CATCH_UP_S)
-        delay_s = time.monotonic() - started_s
-        return Flood(3 * devices * revisions, seconds, current, fires, delay_s, footprint(process.pid)[0])
+        delay_s, page_ms = time.monotonic() - started_s, fetch_ms(f"{fleet.url}/state.json")
+        return Flood(3 * devices * revisions, seconds, current, fires, delay_s, page_ms, footprint(process.pid)[0])
 
 
 def _view_of_fire(fire: int, viewer: int) -> dict[str, Any]:

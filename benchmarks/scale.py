@@ -13,7 +13,8 @@ import numpy as np
 import psutil
 
 from benchmarks.faults.runtime import Runtime
-from benchmarks.faults.servers import RtspCamera
+from benchmarks.faults.servers import HOST, RtspCamera
+from benchmarks.pages import fetch_ms
 from benchmarks.resolution import frames_from, sustained_fps
 from edge.config.schema import ModelConfig
 from edge.control import ask
@@ -21,6 +22,7 @@ from edge.inference.analysis import Analyser
 from edge.inference.backends import open_backend
 from edge.inference.verifier import Taught
 from edge.processes import python_command
+from edge.simulation.broker import free_port
 from edge.worker import wait_for
 
 REPEATS = 3
@@ -42,7 +44,7 @@ def scale_figures(video: Path, folder: Path) -> Iterator[tuple[str, str]]:
     for cameras, profile in ((1, "uav"), (CAMERAS, "uav"), (1, "tower")):
         yield f"run, {cameras} x the video, {profile}", f"{_run_fps(video, cameras, profile, folder):.0f} FPS"
     yield from _crowded(frames_from([video], (720, 1280)))
-    yield "run, one live 1080p camera", _live_memory(frames_from([video], (1080, 1920))[0], folder)
+    yield from _live(frames_from([video], (1080, 1920))[0], folder)
 
 
 def _emberwatch(*arguments: Any) -> str:
@@ -85,10 +87,16 @@ def _crowded(pictures: list[np.ndarray]) -> Iterator[tuple[str, str]]:
     yield "pipeline, 100 boxes a frame", f"{sustained_fps(Analyser(backend, 1e-6), pictures, 3)[0]:.0f} FPS"
 
 
-def _live_memory(picture: np.ndarray, folder: Path) -> str:
-    """All that the service has in memory, libraries included, and what its decoder has besides."""
-    with RtspCamera(folder).show(picture) as camera, Runtime(folder, {"cameras": [camera.config]}) as runtime:
+def _live(picture: np.ndarray, folder: Path) -> Iterator[tuple[str, str]]:
+    """Memory is all that the service has resident, libraries included, and what its decoder has besides."""
+    address = f"{HOST}:{free_port()}"
+    with (
+        RtspCamera(folder).show(picture) as camera,
+        Runtime(folder, {"cameras": [camera.config], "console": {"listen": address}}) as runtime,
+    ):
         wait_for(lambda: (ask(runtime.state_dir, "health") or {}).get("uptime_s", 0) > 15, 60)
         service = psutil.Process(runtime.process.pid)
         own_mb, decoder_mb = service.memory_info().rss / 1e6, service.children()[0].memory_full_info().uss / 1e6
-    return f"{own_mb + decoder_mb:.0f} MB, of which its decoder has {decoder_mb:.0f}"
+        yield "run, one live 1080p camera", f"{own_mb + decoder_mb:.0f} MB, of which its decoder has {decoder_mb:.0f}"
+        for name, path in (("state", "state.json"), ("picture", "live/main.jpg")):
+            yield f"its console's {name}", f"{fetch_ms(f'http://{address}/{path}'):.0f} ms"

@@ -15,7 +15,8 @@ def annotated_jpeg(image_bgr: np.ndarray, boxes: Iterable[tuple[str, float, np.n
     """`boxes` holds (label, score, box_xyxy). The picture is scaled down to suit a slow link."""
     zoom = min(1.0, MAX_SIDE_PX / max(image_bgr.shape[:2]))
     size_wh = [max(1, round(side * zoom)) for side in image_bgr.shape[1::-1]]
-    picture = cv2.resize(image_bgr, size_wh, interpolation=cv2.INTER_AREA)
+    # Averaging takes many times longer, and down to half size it looks no better.
+    picture = cv2.resize(image_bgr, size_wh, interpolation=cv2.INTER_LINEAR if zoom >= 0.5 else cv2.INTER_AREA)
     for label, score, box_xyxy in boxes:
         left, top, right, bottom = (round(edge * zoom) for edge in box_xyxy.tolist())
         text = f"{label} {score:.2f}"

@@ -3,7 +3,7 @@
 import { shape } from "./page.js";
 
 const RADIUS_M = 6371000, RAD = Math.PI / 180;
-const MAX_LABELS = 60;
+const MAX_LABELS = 60, LETTER_PX = 8;
 
 const wrap = (deg) => ((deg % 360) + 540) % 360 - 180;
 const northing = (lat) => Math.asinh(Math.tan(Math.max(-85, Math.min(85, lat)) * RAD)) / RAD;
@@ -89,7 +89,8 @@ export class Chart {
     const isShown = x > 0 && y > 0 && x < this.size.clientWidth && y < this.size.clientHeight && this.labels.length < MAX_LABELS;
     if (!isShown || this.labels.some(([u, v]) => Math.abs(u - x) < 80 && Math.abs(v - y) < 14)) return "";
     this.labels.push([x, y]);
-    return shape("text", { x: x + 11, y: y + 4 }, text);
+    const isLeft = x + 11 + LETTER_PX * text.length > this.size.clientWidth;
+    return shape("text", { x: x + (isLeft ? -11 : 11), y: y + 4, "text-anchor": isLeft ? "end" : "start" }, text);
   }
 
   grid() {

@@ -1,0 +1,26 @@
+"""Reading a page that a command under test serves on loopback."""
+
+import time
+from statistics import median
+
+import requests
+
+from benchmarks.faults.servers import START_S
+
+REPEATS = 9
+
+
+def fetch(url: str) -> requests.Response:
+    with requests.Session() as session:
+        session.trust_env = False
+        (response := session.get(url, timeout=START_S)).raise_for_status()
+        return response
+
+
+def fetch_ms(url: str) -> float:
+    def once() -> float:
+        started_s = time.perf_counter()
+        fetch(url)
+        return 1000 * (time.perf_counter() - started_s)
+
+    return median(once() for _ in range(REPEATS))
