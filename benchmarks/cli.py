@@ -20,6 +20,7 @@ from benchmarks.sweep import recommendation, sweep
 from edge.bundle import Bundle
 from edge.config.schema import MIN_INPUT_PX, ModelConfig
 from edge.errors import UserError
+from edge.inference.backends import sized_profile
 from edge.options import (
     BACKENDS,
     EXISTING_FILE,
@@ -34,11 +35,14 @@ from edge.options import (
 from edge.pictures import require_size
 from edge.profiles import PROFILES
 
+log = logging.getLogger(__name__)
+
+WITHOUT_DECODING = "Decoding is not counted. To include it, run `emberwatch run` on a recording from your camera."
 FAULT_PARTS = ("kills", "stall", "freshness", "frames", "backlog", "telemetry", "limits")
 
 
 def _frame_hw(text: str) -> tuple[int, int]:
-    if not (found := re.fullmatch(r"\s*([1-9]\d{1,5})\s*[xX*\u00d7]\s*([1-9]\d{1,5})\s*", text)):
+    if not (found := re.fullmatch(r"\s*([1-9]\d{0,5})\s*[xX*\u00d7]\s*([1-9]\d{0,5})\s*", text)):
         raise UserError(f"--frame {text}: give the height and the width, as in 720x1280")
     require_size(frame_hw := (int(found[1]), int(found[2])), "--frame")
     return frame_hw
@@ -52,9 +56,19 @@ frame_options = together(
         multiple=True,
         help="Take frames from this video or folder.  [default: rendered, half with fire]",
     ),
-    click.option("--frame", "frames_hw", type=_frame_hw, metavar="HxW", multiple=True, help="A frame size."),
+    click.option(
+        "--frame", "frames_hw", type=_frame_hw, metavar="HxW", multiple=True, help="A frame size, height first."
+    ),
     click.option("--out", type=OUTPUT_FOLDER, help="Write the results here too."),
 )
+
+
+def _prepare(bundle: Path | None, sources: tuple[Path, ...], seconds: float, out: Path | None) -> dict[str, str]:
+    """The results' stamp. A folder that cannot be made is found before the minutes of measuring."""
+    if out:
+        out.mkdir(parents=True, exist_ok=True)
+    frames = ", ".join(each.name for each in sources) or "rendered"
+    return stamp(Bundle.open(bundle)) | {"frames": frames, "seconds": f"{seconds:g}"}
 
 
 @click.group()
@@ -69,7 +83,7 @@ def bench() -> None:
     "inputs_px",
     type=click.IntRange(MIN_INPUT_PX),
     multiple=True,
-    help="The network's long side.  [default: the profile's]",
+    help="The network's long side, up to the profile's.  [default: the profile's]",
 )
 @click.option("--precision", "precisions", type=PRECISIONS, multiple=True)
 @click.option("--backend", "backends", type=BACKENDS, multiple=True)
@@ -99,7 +113,9 @@ def resolution(
     bundle: Path | None,
 ) -> None:
     """Speed from decoded frame to incident, with every frame inferred. Repeat an option to sweep it."""
-    facts, full_px = stamp(Bundle.open(bundle)), PROFILES[profile := profile or "uav"].long_side_px
+    profile = profile or "uav"
+    facts, full_px = _prepare(bundle, sources, seconds, out) | {"profile": profile}, PROFILES[profile].long_side_px
+    inputs_px = tuple(sized_profile(profile, each).long_side_px for each in inputs_px)
     settings = product(
         backends or [None],
         precisions or (["int8", "fp16" if "gpu" in facts else "fp32"] if is_sweep else [None]),
@@ -108,11 +124,15 @@ def resolution(
     names = "backend", "precision", "input_px"
     models = [ModelConfig().overridden(dict(zip(names, each, strict=True)) | {"bundle": bundle}) for each in settings]
     frames_hw = frames_hw or sorted([*PAPER_FRAME_SIZES_HW, (1080, 1920)])
-    measuring = sweep(models, profile, frames_hw, sources, data, seconds)
-    rows = list(tqdm(measuring, "measuring", len(models) * len(frames_hw), leave=False, disable=None))
-    click.echo("\n".join([stamp_line(facts), table(rows), *recommendation(rows, want_fps)]))
+    rows = []
+    for row in sweep(models, profile, frames_hw, sources, data, seconds):
+        rows.append(row)
+        log.info("%d of %d: %s, %.0f FPS", len(rows), len(models) * len(frames_hw), row["frame"], row["fps"])
+        # After each row, so that a long sweep can be interrupted.
+        if out:
+            write_results(out / "resolution", rows, facts)
+    click.echo("\n".join([stamp_line(facts), table(rows), *recommendation(rows, want_fps), WITHOUT_DECODING]))
     if out:
-        write_results(out / "resolution", rows, facts)
         plot_sweep(out / "resolution.png", rows, facts)
 
 
@@ -140,7 +160,7 @@ def peers(
     model, program = ModelConfig().overridden({"bundle": bundle}), str(Path(shutil.which(python) or python).absolute())
     with tempfile.TemporaryDirectory() as folder, peer_process(program, Path(folder), sources) as ask:
         found = ask("describe")
-        facts = stamp(Bundle.open(bundle)) | {"ultralytics": found["version"]}
+        facts = _prepare(bundle, sources, seconds, out) | {"ultralytics": found["version"]}
         contest = Contest(ask, Path(folder), found["forms"], rounds, seconds)
         sizes_hw = tqdm(frames_hw or PAPER_FRAME_SIZES_HW, "racing", leave=False, disable=None)
         rows = [row for frame_hw in sizes_hw for row in contest.on_frames(model, sources, frame_hw)]

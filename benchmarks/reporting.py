@@ -23,7 +23,7 @@ Rows = Sequence[Mapping[str, Any]]
 
 def stamp(bundle: Bundle) -> dict[str, str]:
     cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    facts = {"cpu": f"{cpu[1] if cpu else platform.machine()}, {CORES} cores"}
+    facts = {"cpu": cpu[1] if cpu else platform.machine(), "cores": str(CORES)}
     with suppress(GpuError):
         facts |= {"gpu": open_cuda().name, "tensorrt": import_tensorrt().__version__}
     if release := jetpack_release():
@@ -68,27 +68,47 @@ def write_results(path: Path, rows: Rows, facts: Mapping[str, str]) -> None:
 
 
 def plot_sweep(path: Path, rows: Rows, facts: Mapping[str, str]) -> None:
-    """Accuracy against speed, or with no mAP the input size against speed. One panel for each frame size."""
     from matplotlib.figure import Figure
 
-    frames, has_accuracy = list(dict.fromkeys(row["frame"] for row in rows)), rows[0]["mAP50"] is not None
-    figure, height = (
-        Figure((max(8, 3.2 * len(frames)), 4.4), layout="constrained"),
-        "mAP50" if has_accuracy else "input_px",
-    )
-    panels = figure.subplots(1, len(frames), squeeze=False, sharex=True, sharey=True)[0]
-    for axes, frame in zip(panels, frames, strict=True):
-        for kind in dict.fromkeys((row["backend"], row["precision"]) for row in rows):
-            own = [row for row in rows if (row["frame"], row["backend"], row["precision"]) == (frame, *kind)]
-            axes.plot([row["fps"] for row in own], [row[height] for row in own], "o-", label=" ".join(kind))
-            for row in own if has_accuracy else ():
-                axes.annotate(row["input_px"], (row["fps"], row[height]), (4, 3), textcoords="offset points", size=7)
-        axes.set(title=f"{frame} frames", xlabel="frames a second")
-        axes.grid(alpha=0.3)
-    panels[0].set(
-        ylabel="mAP50; points are input sizes" if has_accuracy else "input size in pixels",
-        xlim=(0, 1.15 * max(row["fps"] for row in rows)),
-    )
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=6)
+    figure = Figure((8, 4.4), layout="constrained")
+    (_plot_speeds if rows[0]["mAP50"] is None else _plot_accuracy)(figure, rows)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     figure.supxlabel(stamp_line(facts), size=7, wrap=True)
     figure.savefig(path)
+
+
+def _plot_speeds(figure: Any, rows: Rows) -> None:
+    """A bar for each frame size and setting."""
+    axes, frames, settings = (
+        figure.subplots(),
+        _grouped(rows, "frame"),
+        _grouped(rows, "backend", "precision", "input_px"),
+    )
+    for at, (setting, own) in enumerate(settings.items()):
+        places = [list(frames).index(row["frame"]) + 0.8 * ((at + 0.5) / len(settings) - 0.5) for row in own]
+        bars = axes.bar(places, [row["fps"] for row in own], 0.8 / len(settings), label=f"{setting} px")
+        axes.bar_label(bars, fmt="%.0f", size=7)
+    axes.set_xticks(range(len(frames)), frames)
+    axes.set(xlabel="frame, height x width", ylabel="frames a second")
+
+
+def _plot_accuracy(figure: Any, rows: Rows) -> None:
+    """Against speed, in one panel for each frame size."""
+    frames = _grouped(rows, "frame")
+    figure.set_figwidth(max(8, 3.2 * len(frames)))
+    panels = figure.subplots(1, len(frames), squeeze=False, sharex=True, sharey=True)[0]
+    for axes, (frame, of_frame) in zip(panels, frames.items(), strict=True):
+        for kind, own in _grouped(of_frame, "backend", "precision").items():
+            axes.plot([row["fps"] for row in own], [row["mAP50"] for row in own], "o-", label=kind)
+            for row in own:
+                axes.annotate(row["input_px"], (row["fps"], row["mAP50"]), (4, 3), textcoords="offset points", size=7)
+        axes.set(title=f"{frame} frames", xlabel="frames a second")
+        axes.grid(alpha=0.3)
+    panels[0].set(ylabel="mAP50; points are input sizes", xlim=(0, 1.15 * max(row["fps"] for row in rows)))
+
+
+def _grouped(rows: Rows, *columns: str) -> dict[str, list[Mapping[str, Any]]]:
+    groups: dict[str, list[Mapping[str, Any]]] = {}
+    for row in rows:
+        groups.setdefault(" ".join(str(row[column]) for column in columns), []).append(row)
+    return groups

@@ -13,6 +13,7 @@ from edge.config.schema import ModelConfig
 from edge.health.board import board_status, power_w
 from edge.inference.analysis import Analyser
 from edge.inference.backends import open_backend
+from edge.inference.preprocess import Letterbox
 
 Row = dict[str, Any]
 
@@ -63,6 +64,7 @@ def _measure(
     return {
         "frame": "{}x{}".format(*frame_hw),
         "input_px": backend.profile.long_side_px,
+        "network": "{}x{}".format(*Letterbox.fit(frame_hw, backend.profile.long_side_px).canvas_hw),
         "backend": backend.name,
         "precision": backend.precision,
         "fps": fps,
@@ -92,5 +94,5 @@ def recommendation(rows: Sequence[Row], wanted_fps: float) -> Iterator[str]:
             else max(own, key=lambda row: row["fps"])
         )
         setting = ", ".join(f"{key}: {best[key]}" for key in ("backend", "precision", "input_px"))
-        verdict = f"for {wanted_fps:g} FPS" if enough else f"none reaches {wanted_fps:g} FPS; the fastest is"
-        yield f"{frame}: {verdict} model: {{{setting}}}, at {best['fps']:.0f} FPS"
+        verdict = f"the best for {wanted_fps:g} FPS" if enough else f"none reaches {wanted_fps:g} FPS; the fastest"
+        yield f"{frame}: {verdict} gives {best['fps']:.0f}. In the config:  model: {{{setting}}}"

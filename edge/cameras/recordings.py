@@ -57,9 +57,10 @@ def sample_pictures(path: Path, count: int) -> Iterator[np.ndarray]:
     return (image for _, image in islice(frames, 0, (count - 1) * step + 1, step))
 
 
-def open_pictures(path: Path) -> Iterator[tuple[int, Path, np.ndarray]]:
-    """A picture or a folder of them. One bad picture among several is reported and skipped, and keeps its number."""
-    return _started(_read_pictures(list_pictures(path) if path.is_dir() else [path]))
+def open_pictures(*paths: Path) -> Iterator[tuple[int, Path, np.ndarray]]:
+    """Pictures and folders of them. One bad picture among several is reported and skipped, and keeps its number."""
+    files = [file for path in paths for file in (list_pictures(path) if path.is_dir() else [path])]
+    return _started(_read_pictures(files))
 
 
 def _started(pictures: Iterator[tuple[int, Path, np.ndarray]]) -> Iterator[tuple[int, Path, np.ndarray]]:
@@ -80,7 +81,7 @@ def _read_pictures(paths: list[Path]) -> Iterator[tuple[int, Path, np.ndarray]]:
         if not isinstance(result, Exception):
             yield index, path, result
         elif (failures := failures + 1) == len(paths):
-            raise result
+            raise UserError(f"none of {failures} pictures could be read; {result}") if failures > 1 else result
         else:
             log.warning("skipped %s", result)
 

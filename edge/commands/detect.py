@@ -2,8 +2,8 @@
 
 import json
 import logging
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,7 +38,7 @@ def detect(
     paths: tuple[Path, ...], jsonl: bool, min_score: float | None, save: Path | None, profile: str | None, **model: Any
 ) -> None:
     """Run the detector alone on pictures, folders or videos."""
-    pictures = chain.from_iterable(map(_read, paths))
+    pictures = _read(paths)
     # Read before the runtime loads, so that a bad file is reported at once.
     first = next(pictures)
     from edge.inference.backends import open_backend
@@ -69,7 +69,10 @@ def detect(
     log.info("fire or smoke in %d of %d frames", hit_count, frame_count)
 
 
-def _read(path: Path) -> Iterator[Picture]:
-    if path.is_dir() or is_picture(path):
-        return (Picture(file, 0, image) for _, file, image in open_pictures(path))
-    return (Picture(path, index, image) for index, (_, image) in enumerate(open_video(path)))
+def _read(paths: Iterable[Path]) -> Iterator[Picture]:
+    for are_stills, group in groupby(paths, lambda path: path.is_dir() or is_picture(path)):
+        if are_stills:
+            yield from (Picture(file, 0, image) for _, file, image in open_pictures(*group))
+        else:
+            for path in group:
+                yield from (Picture(path, index, image) for index, (_, image) in enumerate(open_video(path)))

@@ -66,7 +66,7 @@ def open_backend(model: ModelConfig, profile: str, *, wait_for_engines: bool = T
 
 
 def open_cpu(bundle: Bundle, profile: str, name: str, precision: str | None, input_px: int | None = None) -> Backend:
-    sized = _sized(profile, input_px)
+    sized = sized_profile(profile, input_px)
     has_int8 = all(graph_file(network, "int8-cpu") in bundle for network in NETWORKS)
     precision = precision or ("int8" if has_int8 else "fp32")
     title, runner = CPU_RUNNERS[name]
@@ -78,14 +78,14 @@ def open_cpu(bundle: Bundle, profile: str, name: str, precision: str | None, inp
 
 
 def open_gpu(model: ModelConfig, bundle: Bundle, profile: str, run: RunCommand) -> Backend:
-    sized, engines = _sized(profile, model.input_px), proven_engines(model, bundle, profile, run)
+    sized, engines = sized_profile(profile, model.input_px), proven_engines(model, bundle, profile, run)
     record = engines.record
     kind = f"{record.precision.upper()}{' with plugins' if record.plugins else ''}"
     description = f"{record.library} {record.version} {kind} on {open_cuda().name}"
     return Backend(bundle, sized, "tensorrt", record.precision, description, engines.load(sized.long_side_px))
 
 
-def _sized(profile: str, input_px: int | None) -> Profile:
+def sized_profile(profile: str, input_px: int | None) -> Profile:
     """Never above the profile's own size, which is the most that its engines take."""
     if input_px and input_px > (most_px := PROFILES[profile].long_side_px):
         raise UserError(

@@ -1,5 +1,6 @@
 import importlib.util
 import json
+import re
 import subprocess
 
 import cv2
@@ -25,9 +26,16 @@ def test_bench_resolution_sweeps_and_writes_its_results(tmp_path):
         (each, px) for px in (320, 640) for each in ("256x400", "720x1280")
     ]
     assert all(row["boxes"] > 0 and row["p99_ms"] >= row["p50_ms"] for row in found["rows"])
-    assert "720x1280: for 0.01 FPS model: {backend: openvino, precision: int8, input_px: 640}" in printed
+    assert re.search(r"720x1280: the best for 0.01 FPS .* {backend: openvino, precision: int8, input_px: 640}", printed)
+    assert [row["network"] for row in found["rows"]] == ["224x320", "192x320", "416x640", "384x640"]
+    assert found["stamp"]["frames"] == "rendered"
     assert found["stamp"]["model"] in (tmp_path / "resolution.csv").read_text()
     assert cv2.imread(str(tmp_path / "resolution.png")).std() > 0
+
+
+def test_a_setting_that_cannot_run_is_refused_before_any_is_measured():
+    result = emberwatch("bench", "resolution", "--input-px", 320, "--input-px", 1280, "--seconds", 900, ok=False)
+    assert "at most 640 px" in result.stderr
 
 
 def test_the_most_accurate_setting_that_is_fast_enough_is_recommended():
@@ -37,8 +45,9 @@ def test_the_most_accurate_setting_that_is_fast_enough_is_recommended():
         for px, fps, score in figures
     ]
     assert "input_px: 480" in next(recommendation(rows, 30))
-    assert "none reaches 100 FPS; the fastest is model: {backend: b, precision: c, input_px: 320}" in next(
-        recommendation(rows, 100)
+    assert (
+        "none reaches 100 FPS; the fastest gives 90. In the config:  model: {backend: b, precision: c, input_px: 320}"
+        in next(recommendation(rows, 100))
     )
 
 

@@ -187,3 +187,13 @@ def test_bad_input_is_one_clear_line(arguments, cause, fire_video, tmp_path):
     assert cause in line
     assert "s3cret" not in line
     assert result.stdout == ""
+
+
+def test_a_broken_picture_among_named_ones_is_skipped_as_in_a_folder(fire_frames, tmp_path):
+    for name in "ac":
+        cv2.imwrite(str(tmp_path / f"{name}.jpg"), fire_frames[0])
+    (tmp_path / "b.jpg").write_text("cut")
+    result = emberwatch("detect", "a.jpg", "b.jpg", "c.jpg", "--jsonl", cwd=tmp_path)
+    assert [line["source"] for line in json_lines(result)] == ["a.jpg", "c.jpg"]
+    assert "skipped b.jpg" in result.stderr
+    assert "none of 2 pictures could be read" in emberwatch("detect", "b.jpg", "b.jpg", cwd=tmp_path, ok=False).stderr
