@@ -142,8 +142,8 @@ def resolution(
 @click.option(
     "--python", default=sys.executable, show_default=False, help="A Python that has ultralytics.  [default: this one]"
 )
-@click.option("--rounds", type=click.IntRange(1), default=5)
-@click.option("--seconds", type=click.FloatRange(0, min_open=True), default=1.5, help="For each turn.")
+@click.option("--rounds", type=click.IntRange(1), default=9)
+@click.option("--seconds", type=click.FloatRange(0, min_open=True), default=0.7, help="For each turn.")
 @bundle_option
 def peers(
     sources: tuple[Path, ...],

@@ -27,6 +27,7 @@ from edge.processes import python_command
 PEERS = ("yolo26n", "yolo11n")
 LONG_SIDE_PX = 640
 OURS = "emberwatch"
+CONTENDING_SHARE = 0.6
 
 # Frames a second, and the median milliseconds of one frame alone where that is known.
 Turn = Callable[[], tuple[float, float]]
@@ -75,12 +76,12 @@ class Contest:
         return {entry: partial(peer, *entry) for entry in product(PEERS, self.forms)}
 
     def _play(self, frame: str, turns: Mapping[tuple[str, str], Turn]) -> list[dict[str, Any]]:
-        """After the first round, only those within a factor of two of the fastest peer play on."""
+        """After the first round, a peer plays on only if it came near the fastest."""
         results = {entry: [turn()] for entry, turn in turns.items()}
         fastest = max(found[0][0] for entry, found in results.items() if entry[0] != OURS)
         for _ in range(self.rounds - 1):
             for entry, found in results.items():
-                found += [turns[entry]()] if entry[0] == OURS or found[0][0] > fastest / 2 else []
+                found += [turns[entry]()] if entry[0] == OURS or found[0][0] > CONTENDING_SHARE * fastest else []
         medians = {entry: np.median(found, axis=0).tolist() for entry, found in results.items()}
         fastest = max(fps for entry, (fps, _) in medians.items() if entry[0] != OURS)
         return [

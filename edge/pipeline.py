@@ -38,7 +38,7 @@ def observe(
         each.id: FixedViews() if profile.has_fixed_views else MovingCamera(profile.close_after_s) for each in cameras
     }
     screens = {each.id: Screen(each, survey.drawn_zones) for each in cameras}
-    alignments, flickers = survey.alignments, {each.id: Flicker() for each in cameras}
+    alignments, flickers = survey.alignments, {each.id: Flicker(profile.reach) for each in cameras}
     for frame, findings in map_in_order(lambda frame: analyse(frame.image_bgr), frames, read_ahead=not live):
         name = frame.camera_id
         seen = followers[name](frame, findings)

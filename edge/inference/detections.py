@@ -91,6 +91,12 @@ def hull(boxes_xyxy: Sequence[np.ndarray]) -> np.ndarray:
     return np.concatenate([boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)])
 
 
+def gap(first_xyxy: np.ndarray, second_xyxy: np.ndarray) -> float:
+    """Negative where the boxes overlap."""
+    (left_a, top_a, right_a, bottom_a), (left_b, top_b, right_b, bottom_b) = first_xyxy.tolist(), second_xyxy.tolist()
+    return max(left_a - right_b, left_b - right_a, top_a - bottom_b, top_b - bottom_a)
+
+
 def iou_matrix(first_xyxy: np.ndarray, second_xyxy: np.ndarray) -> np.ndarray:
     first, second = first_xyxy[:, None], second_xyxy[None]
     corners = np.maximum(first[..., :2], second[..., :2]), np.minimum(first[..., 2:], second[..., 2:])

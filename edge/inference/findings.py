@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+# A box that has fully changed counts for this many times its score.
+CHANGED_SCORE_FACTOR = 2.0
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -27,6 +30,10 @@ class Finding:
     embedding: np.ndarray | None = None
     # From 0 to 1: how much the box has changed against a fixed view's past, or how much its flame flickers.
     change: float = 0.0
+
+    @property
+    def strength(self) -> float:
+        return self.score * CHANGED_SCORE_FACTOR**self.change
 
     @property
     def is_taught_false(self) -> bool:

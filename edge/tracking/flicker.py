@@ -8,7 +8,8 @@ import numpy as np
 
 from edge.cameras.frame import Frame
 from edge.inference.anchors import FIRE
-from edge.inference.findings import Finding
+from edge.inference.detections import gap
+from edge.inference.findings import CHANGED_SCORE_FACTOR, Finding
 from edge.tracking.framing import Observation
 
 MAX_GAP_S = 0.25
@@ -23,7 +24,10 @@ MIN_CONTRAST_LEVELS = 8.0
 
 
 class Flicker:
-    def __init__(self) -> None:
+    """An incident counts only its strongest flame, so a box that one within `reach` must beat is not measured."""
+
+    def __init__(self, reach: float) -> None:
+        self._reach = reach
         self._previous: Frame | None = None
 
     def __call__(self, seen: Observation) -> Observation:
@@ -35,11 +39,17 @@ class Flicker:
             or previous.image_bgr.shape != frame.image_bgr.shape
         ):
             return seen
-        findings = list(seen.findings)
+        findings, reach_px = list(seen.findings), self._reach * max(frame.image_bgr.shape[:2])
         for at in [at for at, each in enumerate(findings) if each.label == FIRE and each.score < MAX_SCORE][:MAX_BOXES]:
-            change = max(findings[at].change, _flicker(previous.image_bgr, seen, findings[at]))
-            findings[at] = replace(findings[at], change=change)
+            weak = findings[at]
+            if not any(_outshines(other, weak, reach_px) for other in findings):
+                findings[at] = replace(weak, change=max(weak.change, _flicker(previous.image_bgr, seen, weak)))
         return replace(seen, findings=findings)
+
+
+def _outshines(other: Finding, weak: Finding, reach_px: float) -> bool:
+    is_stronger = other.label == FIRE and other.strength >= CHANGED_SCORE_FACTOR * weak.score
+    return is_stronger and not other.is_taught_false and gap(other.box_xyxy, weak.box_xyxy) <= reach_px
 
 
 def _flicker(previous_bgr: np.ndarray, seen: Observation, finding: Finding) -> float:

@@ -14,9 +14,6 @@ from edge.telemetry.locator import Capture
 from edge.tracking.framing import Framing, moved_box
 from edge.tracking.growth import Growth
 
-# A box that has fully changed counts for this many times its score.
-CHANGED_SCORE_FACTOR = 2.0
-
 
 @dataclass(frozen=True)
 class Sighting:
@@ -71,7 +68,7 @@ class Incident:
             # Flame and smoke are two witnesses: what only looks like a fire is seldom both.
             doubt = dict.fromkeys(LABELS, 1.0)
             for each in findings:
-                doubt[each.label] = min(doubt[each.label], max(0.0, 1 - each.score * CHANGED_SCORE_FACTOR**each.change))
+                doubt[each.label] = min(doubt[each.label], max(0.0, 1 - each.strength))
             return evidence + weight * (1 - math.prod(doubt.values()) - evidence)
 
         findings = self.findings

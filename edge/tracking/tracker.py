@@ -9,7 +9,7 @@ import numpy as np
 from edge.bundle import Thresholds
 from edge.cameras.frame import Frame
 from edge.inference.anchors import FIRE
-from edge.inference.detections import iou_matrix
+from edge.inference.detections import gap, iou_matrix
 from edge.inference.findings import Finding
 from edge.profiles import Profile
 from edge.telemetry.locator import Capture
@@ -98,7 +98,7 @@ class IncidentTracker:
         for finding in seen.findings:
             box_xyxy = finding.box_xyxy / long_side_px
             in_view = (other for other in self._incidents if other.view == view)
-            near = [other for other in in_view if _gap(other.region_xyxy, box_xyxy) <= self._profile.reach]
+            near = [other for other in in_view if gap(other.region_xyxy, box_xyxy) <= self._profile.reach]
             if not near:
                 sighting, growth = (
                     Sighting(seen.frame, capture, finding, seen.framing),
@@ -143,8 +143,3 @@ class IncidentTracker:
         incident.announced_flame |= incident.last.finding.label == FIRE
         incident.announced_position = incident.last.capture.pose is not None
         return Event(incident.number, state, incident.last)
-
-
-def _gap(first_xyxy: np.ndarray, second_xyxy: np.ndarray) -> float:
-    (left_a, top_a, right_a, bottom_a), (left_b, top_b, right_b, bottom_b) = first_xyxy.tolist(), second_xyxy.tolist()
-    return max(left_a - right_b, left_b - right_a, top_a - bottom_b, top_b - bottom_a)

@@ -6,7 +6,7 @@ import pytest
 
 from edge.cameras.frame import Frame
 from edge.cameras.recordings import open_recording
-from edge.inference.findings import Finding
+from edge.inference.findings import Finding, Verdict
 from edge.pictures import list_pictures, read_picture
 from edge.simulation.noise import fractal_noise
 from edge.simulation.plume import Look, Plume
@@ -112,10 +112,22 @@ def test_a_camera_that_moves_between_views_alerts_once_on_the_one_with_smoke(dat
 
 @pytest.mark.parametrize(("later_s", "change"), [(0, 0), (0.3, 1)], ids=["rigid", "burning"])
 def test_flame_flickers_and_a_rigid_thing_does_not_while_the_camera_pans(later_s, change):
-    follow, flicker, plume = MovingCamera(15), Flicker(), Plume(np.random.default_rng(0), Look(opacity=0))
+    follow, flicker, plume = MovingCamera(15), Flicker(0.08), Plume(np.random.default_rng(0), Look(opacity=0))
     for index in range(2):
         image = land(0)
         plume.draw(image, (320, 250), (300, 300), index * later_s)
         box = Finding("fire", 0.3, np.array([305.0 + 31 * index, 220, 335 + 31 * index, 245]))
         seen = flicker(follow(Frame("a", index, np.roll(image, 31 * index, axis=1), index / 10), [box]))
     assert seen.findings[0].change == pytest.approx(change, abs=0.6 * change)
+
+
+@pytest.mark.parametrize(("sure_left_px", "is_taught_false", "is_measured"), [(340, 0, 0), (340, 1, 1), (600, 0, 1)])
+def test_flicker_is_skipped_only_beside_a_flame_that_counts_for_more(sure_left_px, is_taught_false, is_measured):
+    flicker, rng = Flicker(0.08), np.random.default_rng(0)
+    sure = Finding(
+        "fire", 0.6, np.array([0, 220, 30, 245]) + np.array([sure_left_px, 0] * 2), Verdict("a", 1, 1, is_taught_false)
+    )
+    for index in range(2):
+        frame = Frame("a", index, rng.integers(256, size=(360, 640, 3), dtype=np.uint8), index / 10)
+        seen = flicker(Observation(frame, [sure, Finding("fire", 0.2, np.array([305, 220, 335, 245]))]))
+    assert seen.findings[1].change == is_measured
