@@ -82,8 +82,9 @@ class Contest:
         for _ in range(self.rounds - 1):
             for entry, found in results.items():
                 found += [turns[entry]()] if entry[0] == OURS or found[0][0] > CONTENDING_SHARE * fastest else []
-        medians = {entry: np.median(found, axis=0).tolist() for entry, found in results.items()}
-        fastest = max(fps for entry, (fps, _) in medians.items() if entry[0] != OURS)
+        # A shared core is by turns fast and slow, and a median would land on the one or the other.
+        means = {entry: np.mean(found, axis=0).tolist() for entry, found in results.items()}
+        fastest = max(fps for entry, (fps, _) in means.items() if entry[0] != OURS)
         return [
             {
                 "frame": frame,
@@ -92,7 +93,7 @@ class Contest:
                 "weights": "bundled" if name == OURS else "untrained, timed only",
             }
             | {"fps": fps, "latency_ms": None if np.isnan(ms) else ms, "of_fastest_peer": f"{fps / fastest:.2f}x"}
-            for (name, form), (fps, ms) in medians.items()
+            for (name, form), (fps, ms) in means.items()
         ]
 
 

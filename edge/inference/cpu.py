@@ -74,17 +74,28 @@ class OpenVinoRunner:
 
 
 def _set_input_shape(model: Any, shape: tuple[int, ...]) -> None:
-    """As `reshape` does, and with every known shape made a constant: the two save a quarter of the time to compile."""
+    """As `reshape` does, in a fraction of its time."""
     model.get_parameters()[0].set_partial_shape(openvino.PartialShape(list(shape)))
     model.validate_nodes_and_infer_types()
     for node in model.get_ops():
-        if node.get_type_name() == "ShapeOf" and node.get_input_partial_shape(0).is_static:
-            value = np.array(list(node.get_input_shape(0)), np.int64)
-        elif node.get_type_name() == "Reshape" and node.input_value(0).get_node().get_type_name() == "Constant":
-            value = node.input_value(0).get_node().get_data().reshape(list(node.get_output_shape(0)))
-        else:
-            continue
-        node.output(0).replace(openvino.op.Constant(value).output(0))
+        if (simpler := _simplified(node)) is not None:
+            node.output(0).replace(simpler.output(0))
+
+
+def _simplified(node: Any) -> Any:
+    """With a known shape, constants save a quarter of the time to compile, and pooling runs faster than a mean."""
+    kind = node.get_type_name()
+    if kind not in ("ShapeOf", "Reshape", "ReduceMean") or not node.get_input_partial_shape(0).is_static:
+        return None
+    source, before, after = node.input_value(0), list(node.get_input_shape(0)), node.get_output_partial_shape(0)
+    if kind == "ShapeOf":
+        return openvino.op.Constant(np.array(before, np.int64))
+    if kind == "Reshape" and source.get_node().get_type_name() == "Constant":
+        return openvino.op.Constant(source.get_node().get_data().reshape(list(after.to_shape())))
+    if kind == "ReduceMean" and list(after.to_shape())[:2] == before[:2]:
+        window = np.floor_divide(before, list(after.to_shape()))[2:].tolist()
+        return openvino.opset13.avg_pool(source, [1, 1], [0, 0], [0, 0], window, exclude_pad=True)
+    return None
 
 
 class OnnxRuntimeRunner:
