@@ -92,7 +92,7 @@ def _simplified(node: Any) -> Any:
         return openvino.op.Constant(np.array(before, np.int64))
     if kind == "Reshape" and source.get_node().get_type_name() == "Constant":
         return openvino.op.Constant(source.get_node().get_data().reshape(list(after.to_shape())))
-    if kind == "ReduceMean" and list(after.to_shape())[:2] == before[:2]:
+    if kind == "ReduceMean" and node.get_keep_dims() and list(after.to_shape())[:2] == before[:2]:
         window = np.floor_divide(before, list(after.to_shape()))[2:].tolist()
         return openvino.opset13.avg_pool(source, [1, 1], [0, 0], [0, 0], window, exclude_pad=True)
     return None
