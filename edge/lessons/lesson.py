@@ -5,15 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edge.inference.anchors import LABELS
-from edge.inference.detections import area_share, hull
+from edge.inference.anchors import FIRE, SMOKE
+from edge.inference.detections import area_share, gap, hull
 from edge.inference.findings import Finding
 from edge.inference.preprocess import crop_box
 from edge.inference.verifier import Taught
 from edge.inference.vision import Infer, embed_crops
 
 MAX_CROPS_PER_FRAME = 12
-# Flame and smoke that are both this sure, in one frame, are a fire: what only looks like one is seldom both.
 SURE_SCORE = 0.4
 
 
@@ -28,9 +27,20 @@ class Example:
     @classmethod
     def cut(cls, image_bgr: np.ndarray, findings: Sequence[Finding]) -> "Example":
         boxes_xyxy = [each.box_xyxy for each in findings[:MAX_CROPS_PER_FRAME]]
-        sure_labels = {each.label for each in findings if each.score >= SURE_SCORE}
         extent = area_share(hull(boxes_xyxy), image_bgr.shape[:2])
-        return cls([crop_box(image_bgr, box) for box in boxes_xyxy], extent, sure_labels == set(LABELS))
+        return cls([crop_box(image_bgr, box) for box in boxes_xyxy], extent, _has_flame_and_smoke(findings))
+
+
+def _has_flame_and_smoke(findings: Sequence[Finding]) -> bool:
+    """What only looks like a fire is seldom both. Smoke on a flame can score low, so the verifier may vouch for it."""
+    return any(
+        smoke.score >= SURE_SCORE
+        or (smoke.verdict and smoke.verdict.label == SMOKE and gap(flame.box_xyxy, smoke.box_xyxy) <= 0)
+        for flame in findings
+        if flame.label == FIRE and flame.score >= SURE_SCORE
+        for smoke in findings
+        if smoke.label == SMOKE
+    )
 
 
 @dataclass(frozen=True)

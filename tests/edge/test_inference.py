@@ -78,7 +78,7 @@ def test_the_verifier_takes_the_softmax_of_squared_distances_to_class_means():
 
 
 def test_only_smoke_is_verified(backend, fire_frames):
-    findings = Analyser(backend)(fire_frames[25])
+    findings = Analyser(backend, 0.02)(fire_frames[25])
     assert {(each.label, each.verdict is not None) for each in findings} == {("fire", False), ("smoke", True)}
 
 

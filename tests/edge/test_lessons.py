@@ -10,7 +10,7 @@ from edge.bundle import Bundle
 from edge.cameras.frame import Frame
 from edge.config.schema import CameraConfig, Config
 from edge.errors import UserError
-from edge.inference.findings import Finding
+from edge.inference.findings import Finding, Verdict
 from edge.inference.verifier import Taught, Verifier
 from edge.lessons.lesson import Example, Lesson
 from edge.lessons.store import FILE_NAME, LessonStore
@@ -52,6 +52,16 @@ def test_a_lesson_may_not_hide_what_the_site_calls_smoke():
         require_safe(lesson, STEAM, Verifier(SUPPORT, [Taught("smoke", np.array([[3, 3.2]]), 1)]))
 
 
+@pytest.mark.parametrize(
+    ("score", "looks_like", "left_px", "is_fire"),
+    [(0.5, "cloud", 50, True), (0.1, "smoke", 5, True), (0.1, "smoke", 50, False), (0.1, "night_lamps", 5, False)],
+)
+def test_a_sure_flame_is_a_fire_with_sure_smoke_or_with_verified_smoke_on_it(score, looks_like, left_px, is_fire):
+    smoke = Finding("smoke", score, np.array([left_px, 0, left_px + 20, 20]), Verdict(looks_like, 0.9, 0.5))
+    findings = [Finding("fire", 0.6, np.array([0, 15, 10, 25])), smoke]
+    assert Example.cut(np.zeros((100, 100, 3), np.uint8), findings).has_flame_and_smoke == is_fire
+
+
 def test_the_store_keeps_crops_exactly_and_refuses_a_newer_format(tmp_path):
     store, crops = LessonStore(tmp_path), np.random.default_rng(0).integers(0, 256, (3, 64, 64, 3), np.uint8)
     assert (store.entries(), list(tmp_path.iterdir())) == ([], [])
@@ -71,8 +81,9 @@ def steam_video(tmp_path_factory):
 
 def test_a_past_incident_is_taught_listed_and_undone_and_smoke_in_its_place_alerts(steam_video, tmp_path):
     state = "--state-dir", tmp_path / "state"
-    (alert,) = json_lines(emberwatch("run", steam_video, *state))
-    emberwatch("teach", "Steam-Plant", "--incident", alert["incident_id"], *state)
+    # The landscape's hazy ridge may be an incident too.
+    incidents = [f"--incident={alert['incident_id']}" for alert in json_lines(emberwatch("run", steam_video, *state))]
+    emberwatch("teach", "Steam-Plant", *incidents, *state)
     assert emberwatch("teach", "--list", *state).stdout.splitlines()[1].split()[:2] == ["1", "steam-plant"]
     assert emberwatch("run", steam_video, *state).stdout == ""
     assert json_lines(emberwatch("run", write_video(tmp_path / "smoke.avi", film(BROWN_SMOKE, 2)), *state))
