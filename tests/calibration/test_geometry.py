@@ -27,7 +27,9 @@ FIRE = Fix(33.4, -117.2, 400, 0, "")
 def test_a_lens_from_real_chessboards_straightens_their_rows(data, tmp_path):
     result = emberwatch("calibrate", "lens", data / "geo/lens/chessboard_7x7", cwd=tmp_path)
     # OpenCV 5 finds one picture's corners in the wrong places, and OpenCV 4 does not.
-    assert f"from {12 - ('left08.jpg: its corners' in result.stderr)} pictures" in result.stdout
+    is_one_dropped = int(cv2.__version__.split(".")[0]) >= 5
+    assert f"from {11 if is_one_dropped else 12} pictures" in result.stdout
+    assert ("left08.jpg: its corners" in result.stderr) == is_one_dropped
     lens, grey = read_lens(tmp_path / "lens.yaml"), cv2.imread(str(data / "geo/lens/chessboard_7x7/left03.jpg"), 0)
     corners = cv2.findChessboardCornersSB(grey, (7, 7))[1].reshape(-1, 2).astype(float) + 0.5
     rays = lens.rays(corners)
