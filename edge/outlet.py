@@ -31,6 +31,7 @@ class Outlet:
         self.opened_count = 0
 
     def send_all(self, alerts: Iterable[tuple[Alert, Report]]) -> None:
+        """In the caller's own loop, the last report and its frame would stay in memory until the next alert."""
         for alert, report in alerts:
             self(alert, report.sighting)
 

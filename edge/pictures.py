@@ -36,6 +36,11 @@ def list_pictures(folder: Path, *, recursive: bool = False) -> list[Path]:
     return sorted(paths, key=lambda path: re.sub(r"\d+", lambda number: number[0].zfill(20), str(path).lower()))
 
 
+def pictures_at(*paths: Path, recursive: bool = False) -> list[Path]:
+    """Each folder's pictures, and each other path as it is."""
+    return [file for path in paths for file in (list_pictures(path, recursive=recursive) if path.is_dir() else [path])]
+
+
 def list_classes(roots: Iterable[Path]) -> dict[str, PictureClass]:
     """The pictures of each class, where a class is a subfolder. Subfolders of the same name are one class."""
     classes: dict[str, PictureClass] = {}

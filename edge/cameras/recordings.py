@@ -11,7 +11,7 @@ import numpy as np
 from edge.cameras.folder_clock import folder_clock_s
 from edge.cameras.frame import Frame
 from edge.errors import UserError
-from edge.pictures import is_picture, list_pictures, read_picture, require_size
+from edge.pictures import is_picture, pictures_at, read_picture, require_size
 from edge.streams import map_in_order
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ MAX_FAILED_READS = 300
 def open_recording(path: Path, camera_id: str, folder_interval_s: float) -> Iterator[Frame]:
     """Raises at once if the path is no recording."""
     if path.is_dir() or is_picture(path):
-        paths = list_pictures(path) if path.is_dir() else [path]
+        paths = pictures_at(path)
         timed = sorted(zip(folder_clock_s(paths, folder_interval_s), paths, strict=True))
         pictures = _started(_read_pictures([file for _, file in timed]))
         return (Frame(camera_id, index, image, timed[index][0]) for index, _, image in pictures)
@@ -49,7 +49,7 @@ def find_recordings(path: Path) -> list[Path]:
 def sample_pictures(path: Path, count: int) -> Iterator[np.ndarray]:
     """At most `count` pictures, spread over a video, or over a folder and the folders in it."""
     if path.is_dir() or is_picture(path):
-        paths = list_pictures(path, recursive=True) if path.is_dir() else [path]
+        paths = pictures_at(path, recursive=True)
         chosen = np.unique(np.linspace(0, len(paths) - 1, count, dtype=int))
         return (image for _, _, image in _read_pictures([paths[index] for index in chosen]))
     frames = open_video(path)
@@ -59,8 +59,7 @@ def sample_pictures(path: Path, count: int) -> Iterator[np.ndarray]:
 
 def open_pictures(*paths: Path) -> Iterator[tuple[int, Path, np.ndarray]]:
     """Pictures and folders of them. One bad picture among several is reported and skipped, and keeps its number."""
-    files = [file for path in paths for file in (list_pictures(path) if path.is_dir() else [path])]
-    return _started(_read_pictures(files))
+    return _started(_read_pictures(pictures_at(*paths)))
 
 
 def _started(pictures: Iterator[tuple[int, Path, np.ndarray]]) -> Iterator[tuple[int, Path, np.ndarray]]:

@@ -76,6 +76,7 @@ def _watch(config: Config, *, replay: bool, must_start: bool, shelved: bool) -> 
         recordings = [
             open_recording(Path(each.source), each.id, each.interval_s or interval_s) for each in config.cameras
         ]
+        # Merging a single recording would keep its first frame in memory to the end.
         frames = heapq.merge(*recordings, key=lambda frame: frame.clock_s) if recordings[1:] else recordings[0]
     else:
         frames = LiveCameras(config.cameras, stop, must_start=must_start)

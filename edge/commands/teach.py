@@ -17,7 +17,7 @@ from edge.lessons.store import LessonStore
 from edge.lessons.teaching import example_from
 from edge.model_shelf import ModelShelf
 from edge.options import EXISTING_PATH, bundle_option, profile_option, site_options
-from edge.pictures import list_pictures
+from edge.pictures import pictures_at
 
 MAX_PICTURES = 200
 VIDEO_PICTURES = 10
@@ -66,7 +66,7 @@ def teach(
 
 
 def _teach(store: LessonStore, analyse: Analyser, name: str, paths: Sequence[Path], incidents: Sequence[str]) -> None:
-    files = [file for path in paths for file in (list_pictures(path, recursive=True) if path.is_dir() else [path])]
+    files = pictures_at(*paths, recursive=True)
     if len(files) > MAX_PICTURES:
         raise UserError(f"a lesson takes at most {MAX_PICTURES} files, and five are usually enough; found {len(files)}")
     examples = [example_from(each, analyse) for file in files for each in sample_pictures(file, VIDEO_PICTURES)]
