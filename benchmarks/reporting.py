@@ -5,6 +5,7 @@ import io
 import json
 import platform
 import re
+import textwrap
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
@@ -73,17 +74,15 @@ def plot_sweep(path: Path, rows: Rows, facts: Mapping[str, str]) -> None:
     figure = Figure((8, 4.4), layout="constrained")
     (_plot_speeds if rows[0]["mAP50"] is None else _plot_accuracy)(figure, rows)
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
-    figure.supxlabel(stamp_line(facts), size=7, wrap=True)
+    # Matplotlib's own wrapping reads a file name's dollar signs as mathematics.
+    figure.supxlabel(textwrap.fill(stamp_line(facts), 140), size=7, parse_math=False)
     figure.savefig(path)
 
 
 def _plot_speeds(figure: Any, rows: Rows) -> None:
     """A bar for each frame size and setting."""
-    axes, frames, settings = (
-        figure.subplots(),
-        _grouped(rows, "frame"),
-        _grouped(rows, "backend", "precision", "input_px"),
-    )
+    axes, frames = figure.subplots(), grouped(rows, "frame")
+    settings = grouped(rows, "backend", "precision", "input_px")
     for at, (setting, own) in enumerate(settings.items()):
         places = [list(frames).index(row["frame"]) + 0.8 * ((at + 0.5) / len(settings) - 0.5) for row in own]
         bars = axes.bar(places, [row["fps"] for row in own], 0.8 / len(settings), label=f"{setting} px")
@@ -94,11 +93,11 @@ def _plot_speeds(figure: Any, rows: Rows) -> None:
 
 def _plot_accuracy(figure: Any, rows: Rows) -> None:
     """Against speed, in one panel for each frame size."""
-    frames = _grouped(rows, "frame")
+    frames = grouped(rows, "frame")
     figure.set_figwidth(max(8, 3.2 * len(frames)))
     panels = figure.subplots(1, len(frames), squeeze=False, sharex=True, sharey=True)[0]
     for axes, (frame, of_frame) in zip(panels, frames.items(), strict=True):
-        for kind, own in _grouped(of_frame, "backend", "precision").items():
+        for kind, own in grouped(of_frame, "backend", "precision").items():
             axes.plot([row["fps"] for row in own], [row["mAP50"] for row in own], "o-", label=kind)
             for row in own:
                 axes.annotate(row["input_px"], (row["fps"], row["mAP50"]), (4, 3), textcoords="offset points", size=7)
@@ -107,7 +106,7 @@ def _plot_accuracy(figure: Any, rows: Rows) -> None:
     panels[0].set(ylabel="mAP50; points are input sizes", xlim=(0, 1.15 * max(row["fps"] for row in rows)))
 
 
-def _grouped(rows: Rows, *columns: str) -> dict[str, list[Mapping[str, Any]]]:
+def grouped(rows: Rows, *columns: str) -> dict[str, list[Mapping[str, Any]]]:
     groups: dict[str, list[Mapping[str, Any]]] = {}
     for row in rows:
         groups.setdefault(" ".join(str(row[column]) for column in columns), []).append(row)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.reporting import grouped
 from benchmarks.resolution import frames_from, latencies_ms, peak_memory_mb, stage_ms, sustained_fps
 from edge.config.schema import ModelConfig
 from edge.health.board import board_status, power_w
@@ -85,8 +86,7 @@ def _accuracy(model: ModelConfig, profile: str, data: Path) -> float:
 
 def recommendation(rows: Sequence[Row], wanted_fps: float) -> Iterator[str]:
     """For each frame size, the most accurate setting that is fast enough. With no mAP, the largest input."""
-    for frame in dict.fromkeys(row["frame"] for row in rows):
-        own = [row for row in rows if row["frame"] == frame]
+    for frame, own in grouped(rows, "frame").items():
         enough = [row for row in own if row["fps"] >= wanted_fps]
         best = (
             max(enough, key=lambda row: (row["mAP50"] or row["input_px"], row["fps"]))

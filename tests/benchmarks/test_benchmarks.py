@@ -6,6 +6,7 @@ import subprocess
 import cv2
 import pytest
 
+from benchmarks.reporting import plot_sweep
 from benchmarks.sweep import recommendation
 from tests.helpers import EMBERWATCH, emberwatch, json_lines
 
@@ -36,6 +37,12 @@ def test_bench_resolution_sweeps_and_writes_its_results(tmp_path):
 def test_a_setting_that_cannot_run_is_refused_before_any_is_measured():
     result = emberwatch("bench", "resolution", "--input-px", 320, "--input-px", 1280, "--seconds", 900, ok=False)
     assert "at most 640 px" in result.stderr
+
+
+def test_a_file_name_in_the_plots_stamp_stays_text(tmp_path):
+    row = {"frame": "a", "backend": "b", "precision": "c", "input_px": 640, "fps": 30, "mAP50": None}
+    plot_sweep(tmp_path / "plot.png", [row], {"frames": "a$_^$b.mp4"})
+    assert cv2.imread(str(tmp_path / "plot.png")).std() > 0
 
 
 def test_the_most_accurate_setting_that_is_fast_enough_is_recommended():
