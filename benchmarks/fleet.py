@@ -22,7 +22,7 @@ from edge.config.schema import MqttConfig
 from edge.errors import UserError
 from edge.geo.earth import wgs84
 from edge.processes import python_command
-from edge.simulation.broker import free_port
+from edge.simulation.ports import free_port
 from edge.simulation.scene import sample_frames
 from edge.worker import wait_for
 

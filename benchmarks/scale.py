@@ -22,7 +22,7 @@ from edge.inference.analysis import Analyser
 from edge.inference.backends import open_backend
 from edge.inference.verifier import Taught
 from edge.processes import python_command
-from edge.simulation.broker import free_port
+from edge.simulation.ports import free_port
 from edge.worker import wait_for
 
 REPEATS = 3

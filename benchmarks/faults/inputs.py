@@ -18,7 +18,7 @@ from edge.config.schema import MavlinkConfig
 from edge.errors import UserError
 from edge.processes import python_command
 from edge.simulation.autopilot import SimulatedAutopilot, report_bytes
-from edge.simulation.broker import free_port
+from edge.simulation.ports import free_port
 from edge.telemetry.link import AutopilotLink
 from edge.telemetry.logs import LOG_SUFFIXES, read_flight_log
 from edge.worker import wait_for

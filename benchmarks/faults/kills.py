@@ -17,7 +17,7 @@ from benchmarks.faults.runtime import Check, Runtime, payloads
 from benchmarks.faults.servers import HOST, Link, Mosquitto, RtspCamera
 from edge.alerts.outbox import FILE_NAME
 from edge.simulation.autopilot import SimulatedAutopilot
-from edge.simulation.broker import free_port
+from edge.simulation.ports import free_port
 from edge.simulation.scene import Scene
 from edge.worker import Worker, wait_for
 

@@ -18,7 +18,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 
 from edge.errors import UserError
 from edge.files import write_atomically
-from edge.simulation.broker import free_port
+from edge.simulation.ports import free_port
 from edge.worker import Worker, wait_for
 
 HOST = "127.0.0.1"

@@ -24,7 +24,8 @@ from edge.outlet import alerts_topic
 from edge.service import serve
 from edge.simulation import flight
 from edge.simulation.autopilot import SimulatedAutopilot
-from edge.simulation.broker import EmbeddedBroker, free_port
+from edge.simulation.broker import EmbeddedBroker
+from edge.simulation.ports import free_port
 from edge.simulation.scene import Scene
 
 log = logging.getLogger(__name__)

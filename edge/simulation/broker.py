@@ -3,18 +3,12 @@
 import asyncio
 import logging
 import math
-import socket
 import threading
 
 from amqtt.broker import Broker
 
+from edge.simulation.ports import free_port
 from edge.worker import Worker
-
-
-def free_port(kind: socket.SocketKind = socket.SOCK_STREAM) -> int:
-    with socket.socket(type=kind) as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 class EmbeddedBroker(Worker):

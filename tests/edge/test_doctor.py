@@ -14,7 +14,7 @@ from edge.config.schema import Config
 from edge.doctor import machine
 from edge.gpu.engines import Engines
 from edge.simulation.autopilot import SimulatedAutopilot
-from edge.simulation.broker import free_port
+from edge.simulation.ports import free_port
 from edge.telemetry.dialect import mavlink
 from tests.helpers import EMBERWATCH, emberwatch, heartbeat, packet, position, self_signed, wait_until
 

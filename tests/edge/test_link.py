@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from edge.config.schema import MavlinkConfig
-from edge.simulation.broker import free_port
+from edge.simulation.ports import free_port
 from edge.telemetry import link as link_module
 from edge.telemetry.dialect import mavlink
 from edge.telemetry.link import AutopilotLink

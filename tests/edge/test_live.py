@@ -25,7 +25,7 @@ from edge.config.schema import CameraConfig
 from edge.errors import UserError
 from edge.simulation import flight
 from edge.simulation.autopilot import SimulatedAutopilot
-from edge.simulation.broker import free_port
+from edge.simulation.ports import free_port
 from edge.worker import Flag
 from tests.helpers import EMBERWATCH, emberwatch, wait_until
 

@@ -12,7 +12,7 @@ from benchmarks.faults.runtime import Runtime, frames_watched, payloads
 from edge.bundle import Bundle, Thresholds
 from edge.control import ask
 from edge.errors import UserError
-from edge.simulation.broker import free_port
+from edge.simulation.ports import free_port
 from edge.telemetry.dialect import mavlink
 from tests.films import WHITE_STEAM, film
 from tests.helpers import emberwatch, heartbeat, json_lines, packet, wait_until

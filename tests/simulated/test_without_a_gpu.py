@@ -18,7 +18,7 @@ from edge.gpu.cuda import THREADS
 from edge.gpu.imaging import BOXES, IMAGING
 from edge.gpu.nvrtc import KERNELS, compile_kernels
 from edge.gpu.operators import LAYOUTS, OPERATORS
-from edge.simulation.broker import free_port
+from edge.simulation.ports import free_port
 from tests.helpers import EMBERWATCH, ROOT, emberwatch, heartbeat, json_lines, packet, wait_until
 
 NOT_ON_A_BARE_GPU_MACHINE = (

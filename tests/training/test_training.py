@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from edge.errors import UserError
-from edge.simulation.broker import free_port
+from edge.simulation.ports import free_port
 from tests.helpers import emberwatch
 from training import loop
 from training.checkpoint import load_network, read_tensors
