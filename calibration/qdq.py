@@ -16,7 +16,7 @@ Calibration = Mapping[str, np.ndarray]
 
 
 def quantize(float_model: onnx.ModelProto, calibration: Calibration, *, unsigned: bool) -> onnx.ModelProto:
-    """Per-tensor activations and per-channel weights, all with zero point 0. The rest stays FP32.
+    """Per-tensor activations and per-channel weights, all symmetric about 0. The rest stays FP32.
 
     With `unsigned`, tensors that are never negative use uint8. CPUs multiply that fastest; TensorRT needs int8.
     """
@@ -62,6 +62,10 @@ def quantize(float_model: onnx.ModelProto, calibration: Calibration, *, unsigned
         # Each pair sits at the producer, so that a residual's skip input is INT8 too and the addition can fuse.
         if (tensor := node.output[0]) in parameters_by_tensor:
             node.output[0], parameters = f"{tensor}.float", parameters_by_tensor[tensor]
+            if unsigned and node.op_type == "Concat" and constants[parameters[1]].dtype == np.int8:
+                # The same values, held as uint8. OpenVINO 2026.5 gets a convolution of a signed Concat wrong.
+                constants[f"{tensor}.middle"] = np.array(128, np.uint8)
+                parameters = [parameters[0], f"{tensor}.middle"]
             nodes.append(helper.make_node("QuantizeLinear", [node.output[0], *parameters], [f"{tensor}.int8"]))
             nodes.append(helper.make_node("DequantizeLinear", [f"{tensor}.int8", *parameters], [tensor]))
     used = {name for node in nodes for name in node.input}

@@ -25,7 +25,7 @@ def relative_error(infer, network, images):
     return np.linalg.norm(infer(images) - expected) / np.linalg.norm(expected)
 
 
-TOLERANCES = {"fp32": 1e-5, "fp16": 5e-3, "int8-cpu": 0.15, "int8": 0.1}
+TOLERANCES = {"fp32": 1e-5, "fp16": 5e-3, "int8-cpu": 0.1, "int8": 0.1}
 
 
 # OpenVINO is never given the signed graph, which is TensorRT's.
