@@ -1,6 +1,6 @@
 """Reading a page that a command under test serves on loopback."""
 
-import time
+import timeit
 from statistics import median
 
 import requests
@@ -18,9 +18,4 @@ def fetch(url: str) -> requests.Response:
 
 
 def fetch_ms(url: str) -> float:
-    def once() -> float:
-        started_s = time.perf_counter()
-        fetch(url)
-        return 1000 * (time.perf_counter() - started_s)
-
-    return median(once() for _ in range(REPEATS))
+    return 1000 * median(timeit.repeat(lambda: fetch(url), number=1, repeat=REPEATS))

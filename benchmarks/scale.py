@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import time
+import timeit
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -53,11 +54,7 @@ def _emberwatch(*arguments: Any) -> str:
 
 
 def _seconds(*arguments: Any, repeats: int = REPEATS) -> float:
-    marks_s = [time.perf_counter()]
-    for _ in range(repeats):
-        _emberwatch(*arguments)
-        marks_s.append(time.perf_counter())
-    return float(np.median(np.diff(marks_s)))
+    return float(np.median(timeit.repeat(lambda: _emberwatch(*arguments), number=1, repeat=repeats)))
 
 
 def _first_result_s(video: Path) -> float:

@@ -38,7 +38,8 @@ def train_slim(small: Path, task: DetectorTask, run: Run) -> float:
     teacher, rng = load_network(small, TcaYolo), np.random.default_rng(run.seed)
     if teacher.spec.preset != "small":
         raise UserError(f"{small}: is of the {teacher.spec.preset} preset, and only the small one can be slimmed")
-    network = pruned(teacher, (torch.from_numpy(task.batch(rng, 1.0)[0]) for _ in range(PRUNING_BATCHES)))
+    batches = (torch.from_numpy(task.batch(rng, 1.0)[0]) for _ in range(PRUNING_BATCHES))
+    network = TcaYolo(replace(teacher.spec, preset="slim")) if run.resume else pruned(teacher, batches)
     fold_batch_norms(teacher)
     teacher.to(run.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimizer = detector_optimizer(network.train(), pretrained=True)

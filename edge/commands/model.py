@@ -44,7 +44,6 @@ def model(new: Path | None, rollback: bool, config: Config) -> None:
 
 
 def _require_sound(bundle: Bundle, config: Config) -> None:
-    bundle.read_all()
     analyse = Analyser(open_cpu(bundle, config.profile, "openvino", None))
     fire = list(sample_frames(CHECK_FRAMES))
     for pictures, is_fire in ((fire, True), ([np.full_like(fire[0], SKY_BGR)] * CHECK_FRAMES, False)):

@@ -1,5 +1,6 @@
 """Finding the CUDA and TensorRT libraries that a machine has."""
 
+import ctypes
 import importlib
 import os
 from functools import cache
@@ -17,6 +18,11 @@ def open_cuda(library: str | None = None) -> Cuda:
     library = library or os.environ.get("EMBERWATCH_CUDA")
     if library and library not in CUDA_LIBRARIES:
         raise GpuError(f"EMBERWATCH_CUDA must be {' or '.join(CUDA_LIBRARIES)}")
+    try:
+        # Before the bindings, which take time and memory to find the same.
+        ctypes.CDLL("libcuda.so.1")
+    except OSError as error:
+        raise GpuError("there is no NVIDIA driver") from error
     names = [library] if library else list(CUDA_LIBRARIES)
     for name in names:
         try:

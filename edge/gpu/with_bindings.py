@@ -25,7 +25,7 @@ class Driver(Cuda):
         try:
             _call(driver.cuInit, 0)
         except RuntimeError as error:
-            raise GpuError("there is no NVIDIA driver") from error
+            raise GpuError(f"the NVIDIA driver does not start: {error}") from error
         device = _call(driver.cuDeviceGet, 0)
         major, minor, integrated = (
             _call(

@@ -27,6 +27,9 @@ def test_the_detector_learns_squares_from_scratch_and_still_knows_them_when_slim
     assert load_network(tmp_path / WEIGHTS_FILE, TcaYolo).spec == DetectorSpec()
     slim = "train", "slim", "--data", boxes_yaml, "--size", 128, "--batch", 8, "--steps", 40, "--out", tmp_path / "slim"
     assert float(emberwatch(*slim, "--init", tmp_path / WEIGHTS_FILE).stdout.split()[-1]) > 70
+    assert (
+        float(emberwatch(*slim, "--steps", 45, "--init", tmp_path / WEIGHTS_FILE, "--resume").stdout.split()[-1]) > 70
+    )
     assert "only the small one" in emberwatch(*slim, "--init", tmp_path / "slim" / WEIGHTS_FILE, ok=False).stderr
 
 
