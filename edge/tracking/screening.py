@@ -14,6 +14,7 @@ from edge.inference.preprocess import crop_box
 from edge.tracking.framing import Observation
 
 MASK_PX = 512
+LIGHT_SPOTS_WH = (24, 16)
 # A plume that grows out of an excluded area is no longer excluded.
 EXCLUDED_SHARE = 0.8
 
@@ -39,8 +40,8 @@ class Screen:
         return replace(seen, findings=findings)
 
     def _by_night(self, findings: Sequence[Finding], image_bgr: np.ndarray) -> Sequence[Finding]:
-        step = max(1, min(image_bgr.shape[:2]) // 16)
-        is_dark = image_bgr[::step, ::step].mean() < NIGHT_LEVEL
+        spots_bgr = cv2.resize(image_bgr, LIGHT_SPOTS_WH, interpolation=cv2.INTER_NEAREST)
+        is_dark = sum(cv2.mean(spots_bgr)) / 3 < NIGHT_LEVEL
         if self._flame_only_at_night and (is_dark or is_monochrome(sample_of(image_bgr))):
             return [each for each in findings if each.label != SMOKE]
         if not is_dark:
