@@ -37,7 +37,10 @@ def quantize(float_model: onnx.ModelProto, calibration: Calibration, *, unsigned
         by_input = (-1, 1, 1, 1) if is_depthwise(convolution) else (1, -1, 1, 1)
         spread_in, spread_out = calibration[f"{tensor}/spread"], spreads.get(name, np.ones(1, np.float32))
         weights = weights * spread_in.reshape(by_input) / spread_out.reshape(-1, 1, 1, 1)
-        parameters = add_scale(f"{name}.weight", np.abs(weights).max(axis=(1, 2, 3)), np.int8)
+        limit = np.abs(weights).max(axis=(1, 2, 3))
+        if unsigned and not is_depthwise(convolution):
+            limit = np.maximum(limit, _largest_pair(weights))
+        parameters = add_scale(f"{name}.weight", limit, np.int8)
         scale = constants[parameters[0]].reshape(-1, 1, 1, 1)
         rounded = np.round(weights / scale)
         # Rounding shifts each output by its error times the mean input, and the bias takes that back.
@@ -72,3 +75,9 @@ def quantize(float_model: onnx.ModelProto, calibration: Calibration, *, unsigned
     initializers = [numpy_helper.from_array(array, name) for name, array in constants.items() if name in used]
     graph.CopyFrom(helper.make_graph(nodes, graph.name, graph.input, graph.output, initializers))
     return model
+
+
+def _largest_pair(weights: np.ndarray) -> np.ndarray:
+    """In each filter. An x86 CPU without VNNI adds neighbouring products in 16 bits, and clips what does not fit."""
+    in_turn = weights.transpose(0, 2, 3, 1).reshape(len(weights), -1)
+    return np.abs(in_turn[:, 1:] + in_turn[:, :-1]).max(axis=1)
