@@ -46,7 +46,9 @@ profile_option = click.option(
 model_options = together(
     profile_option,
     bundle_option,
-    click.option("--precision", type=PRECISIONS, help="[default: int8 on the CPU, the fastest that passes on a GPU]"),
+    click.option(
+        "--precision", type=PRECISIONS, help="[default: int8 on x86, fp32 on ARM, the fastest that passes on a GPU]"
+    ),
     click.option("--backend", type=BACKENDS, help="[default: TensorRT where there is a GPU, else OpenVINO]"),
     click.option(
         "--input-px", type=click.IntRange(MIN_INPUT_PX), help="A smaller long side than the profile's, for speed."

@@ -1,6 +1,7 @@
 """Choosing what runs the two networks: TensorRT engines where there is a GPU, and otherwise the CPU."""
 
 import logging
+import platform
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NoReturn
@@ -68,7 +69,9 @@ def open_backend(model: ModelConfig, profile: str, *, wait_for_engines: bool = T
 def open_cpu(bundle: Bundle, profile: str, name: str, precision: str | None, input_px: int | None = None) -> Backend:
     sized = sized_profile(profile, input_px)
     has_int8 = all(graph_file(network, "int8-cpu") in bundle for network in NETWORKS)
-    precision = precision or ("int8" if has_int8 else "fp32")
+    # On ARM, OpenVINO has only slow reference code for a quarter of the INT8 convolutions.
+    is_int8_fast = name != "openvino" or platform.machine() != "aarch64"
+    precision = precision or ("int8" if has_int8 and is_int8_fast else "fp32")
     title, runner = CPU_RUNNERS[name]
     detector, verifier = (
         runner(bundle.read(graph_file(each, precision.replace("int8", "int8-cpu")))) for each in NETWORKS
