@@ -36,11 +36,11 @@ class Meter:
         self._seen: dict[str, list[list[np.ndarray]]] = {tensor: [] for tensor in self._plan.tensors}
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
-        output, outputs = self._runner.with_extra_outputs(images)
+        outputs = self._runner.all_outputs(images)
         for tensor, seen in self._seen.items():
             channels = outputs[tensor].reshape(outputs[tensor].shape[1], -1)
             seen.append([channels.min(axis=1), channels.max(axis=1), channels.mean(axis=1)])
-        return output
+        return outputs[0]
 
     def calibration(self, known: Calibration) -> dict[str, np.ndarray]:
         """What is known stays, but for ranges, which are only widened: a site's pictures seldom hold fire."""

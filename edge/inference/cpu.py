@@ -1,8 +1,8 @@
 """Running a graph on the CPU. Any number of threads may call one runner."""
 
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -21,12 +21,14 @@ class FirstCallAlone:
     def __init__(self) -> None:
         self._lock, self._is_done = threading.Lock(), False
 
-    def __call__(self, function: Callable[..., np.ndarray], *arguments: Any) -> np.ndarray:
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
         with self._lock:
             if not self._is_done:
-                result, self._is_done = function(*arguments), True
-                return result
-        return function(*arguments)
+                yield
+                self._is_done = True
+                return
+        yield
 
 
 class OpenVinoRunner:
@@ -41,26 +43,22 @@ class OpenVinoRunner:
         self._requests = threading.local()
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
-        return self._guard(_run, self._request(images.shape), images)
+        return self.all_outputs(images)[0]
 
-    def with_extra_outputs(self, images: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """The next call overwrites the extra ones."""
-        output, request = self(images), self._request(images.shape)
-        return output, {name: request.get_tensor(name).data for name in self._extra_outputs}
-
-    def _request(self, shape: tuple[int, ...]) -> Any:
-        """The calling thread's own."""
+    def all_outputs(self, images: np.ndarray) -> Any:
+        """Arrays by index or tensor name."""
         with self._compiling:
             # The batch size stays fixed: with a free one, OpenVINO 2026.5 gets the first INT8 layer's bias wrong.
-            is_fixed = shape in self._compiled or len(self._compiled) < FIXED_SHAPES
-            shape = shape if is_fixed else (shape[0], -1, -1, 3)
+            is_fixed = images.shape in self._compiled or len(self._compiled) < FIXED_SHAPES
+            shape = images.shape if is_fixed else (len(images), -1, -1, 3)
             if shape not in self._compiled:
                 self._compiled[shape] = self._compile(shape)
                 return_freed_memory()
         requests = vars(self._requests).setdefault("by_shape", {})
         if shape not in requests:
             requests[shape] = self._compiled[shape].create_infer_request()
-        return requests[shape]
+        with self._guard():
+            return requests[shape].infer(openvino.Tensor(np.ascontiguousarray(images), shared_memory=True))
 
     def _compile(self, shape: tuple[int, ...]) -> Any:
         core = openvino.Core()
@@ -73,16 +71,6 @@ class OpenVinoRunner:
         # The default precision on recent CPUs is bfloat16, which would make "fp32" untrue.
         settings = {"NUM_STREAMS": STREAMS, "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
         return core.compile_model(model, "CPU", settings)
-
-
-def _run(request: Any, images: np.ndarray) -> np.ndarray:
-    """As `infer` does, without the quarter of a millisecond that it takes to wrap its results."""
-    # The request borrows these pixels, so they are held here until it is done.
-    images = np.ascontiguousarray(images)
-    request.set_input_tensor(openvino.Tensor(images, shared_memory=True))
-    request.start_async()
-    request.wait()
-    return request.get_output_tensor(0).data.copy()
 
 
 def _set_input_shape(model: Any, shape: tuple[int, ...]) -> None:
@@ -122,4 +110,5 @@ class OnnxRuntimeRunner:
         self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
-        return self._guard(lambda: self._session.run(None, {"images": images})[0])
+        with self._guard():
+            return self._session.run(None, {"images": images})[0]

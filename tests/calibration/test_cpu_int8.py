@@ -25,10 +25,10 @@ def test_openvino_computes_each_layer_as_the_graph_says(network, fire_frames):
     images = (network_input(fire_frames[0], 640) if network == "detector" else shrink_crop(fire_frames[0]))[None]
     model = onnx.load_from_string(graph)
     tensors = [node.output[0] for node in model.graph.node if node.op_type == "QuantizeLinear"]
-    found = OpenVinoRunner(graph, tensors).with_extra_outputs(images)[1]
+    found = OpenVinoRunner(graph, tensors).all_outputs(images)
     # Each layer is given OpenVINO's own input, so that roundings do not add up.
     for node in model.graph.node:
-        if node.input and (tensor := node.input[0]) in found:
+        if node.input and (tensor := node.input[0]) in tensors:
             node.input[0] = f"{tensor}.given"
     model.graph.initializer.extend(numpy_helper.from_array(found[tensor], f"{tensor}.given") for tensor in tensors)
     model.graph.output.extend(onnx.ValueInfoProto(name=tensor) for tensor in tensors)

@@ -136,18 +136,17 @@ def test_a_result_does_not_wait_for_the_next_frame():
 def test_only_the_first_call_into_a_library_runs_alone():
     guard, inside, together = FirstCallAlone(), [], threading.Barrier(2)
 
-    def later():
-        inside.append(1)
-        together.wait(20)
+    def call():
+        with guard():
+            inside.append(1)
+            together.wait(20)
 
-    def first():
+    threads = [threading.Thread(target=call) for _ in range(2)]
+    with guard():
         for thread in threads:
             thread.start()
             thread.join(0.1)
-        return list(inside)
-
-    threads = [threading.Thread(target=guard, args=[later]) for _ in range(2)]
-    assert guard(first) == []
+        assert inside == []
     for thread in threads:
         thread.join()
     assert inside == [1, 1]
