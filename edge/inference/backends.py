@@ -76,7 +76,7 @@ def open_cpu(bundle: Bundle, profile: str, name: str, precision: str | None, inp
     detector, verifier = (
         runner(bundle.read(graph_file(each, precision.replace("int8", "int8-cpu")))) for each in NETWORKS
     )
-    description = f"{title} {precision.upper()} on the CPU, frames in flight: {STREAMS}"
+    description = f"{title} {precision.upper()} on the CPU, frames at once: {STREAMS}"
     return Backend(bundle, sized, name, precision, description, CpuVision(detector, verifier, sized.long_side_px))
 
 
