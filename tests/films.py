@@ -17,5 +17,7 @@ def film(look, seed=1):
 
 
 LANDSCAPE = cv2.copyMakeBorder(Scene().render(0)[:, :480], 0, 0, 0, 480, cv2.BORDER_REFLECT)
+# Sky replaces the hazy ridges, which beside a plume can open a second incident, at a time that the codec's noise sets.
+LANDSCAPE[:220] = cv2.resize(LANDSCAPE[:90], (960, 220))
 WHITE_STEAM = Look(lean=0.1, spread=0.15, tint_bgr=(1.3, 1.3, 1.28), shading=0.4, has_flame=False)
 BROWN_SMOKE = Look(lean=0.45, spread=0.3, tint_bgr=(0.55, 0.65, 0.75), has_flame=False)

@@ -81,9 +81,8 @@ def steam_video(tmp_path_factory):
 
 def test_a_past_incident_is_taught_listed_and_undone_and_smoke_in_its_place_alerts(steam_video, tmp_path):
     state = "--state-dir", tmp_path / "state"
-    # The landscape's hazy ridge may be an incident too.
-    incidents = [f"--incident={alert['incident_id']}" for alert in json_lines(emberwatch("run", steam_video, *state))]
-    emberwatch("teach", "Steam-Plant", *incidents, *state)
+    (alert,) = json_lines(emberwatch("run", steam_video, *state))
+    emberwatch("teach", "Steam-Plant", "--incident", alert["incident_id"], *state)
     assert emberwatch("teach", "--list", *state).stdout.splitlines()[1].split()[:2] == ["1", "steam-plant"]
     assert emberwatch("run", steam_video, *state).stdout == ""
     assert json_lines(emberwatch("run", write_video(tmp_path / "smoke.avi", film(BROWN_SMOKE, 2)), *state))
