@@ -18,11 +18,6 @@ def open_cuda(library: str | None = None) -> Cuda:
     library = library or os.environ.get("EMBERWATCH_CUDA")
     if library and library not in CUDA_LIBRARIES:
         raise GpuError(f"EMBERWATCH_CUDA must be {' or '.join(CUDA_LIBRARIES)}")
-    try:
-        # Before the bindings, which take time and memory to find the same.
-        ctypes.CDLL("libcuda.so.1")
-    except OSError as error:
-        raise GpuError("there is no NVIDIA driver") from error
     names = [library] if library else list(CUDA_LIBRARIES)
     for name in names:
         try:
@@ -34,6 +29,11 @@ def open_cuda(library: str | None = None) -> Cuda:
 
 @cache
 def _driver(name: str) -> Cuda:
+    try:
+        # Before the bindings, which take time and memory to find the same.
+        ctypes.CDLL("libcuda.so.1")
+    except OSError as error:
+        raise GpuError("there is no NVIDIA driver") from error
     return importlib.import_module(CUDA_LIBRARIES[name]).Driver()
 
 
